@@ -1,0 +1,1 @@
+"""Times paddle_ops beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,59 @@
+import argparse
+import re
+import shlex
+import sys
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from random import Random
+
+import torch
+
+from benchmarks import dense, indexing, report
+from benchmarks.measure import copy_bandwidth, import_paddle, measure
+from paddle_ops._library import SIMD_LEVEL
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks", description="Times us and our peers.")
+    parser.add_argument("filter", nargs="?", default="", help="a regex on 'family case size'")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--seed", type=int, default=0, help="draws the shapes; 0 is the tuning set")
+    parser.add_argument("--seconds", type=float, default=0.25, help="for each pass of each case")
+    parser.add_argument("--eager", action="store_true", help="only torch's eager forms as peers")
+    parser.add_argument("--write", type=Path, metavar="FOLDER", help="for results.md and .png")
+    options = parser.parse_args()
+
+    warnings.simplefilter("ignore")  # peers announce beta features
+    use_paddle = not options.eager and options.device == "cpu" and find_spec("paddle")
+    paddle = import_paddle() if use_paddle else None
+    cases = [
+        case
+        for module in (indexing, dense)
+        for case in module.cases(Random(options.seed))
+        if re.search(
+            options.filter,
+            f"{case.family} {case.name} {'large' if case.elements >= report.LARGE else 'small'}",
+        )
+    ]
+    bandwidth = copy_bandwidth(options.device)
+    setting = (
+        f"`{shlex.join(['python', '-m', 'benchmarks', *sys.argv[1:]])}` with torch "
+        f"{torch.__version__}{f', Paddle {paddle.__version__}' if paddle else ''}, "
+        f"{torch.get_num_threads()} threads, {SIMD_LEVEL}. "
+        f"Copy bandwidth: {bandwidth / 1e9:.0f} GB/s."
+    )
+    print(setting)
+
+    results = []
+    for number, case in enumerate(cases, 1):
+        torch.manual_seed(options.seed)
+        results.append(measure(case, options.device, options.seconds, not options.eager, paddle))
+        name, *cells = report.line(results[-1], bandwidth)
+        print(f"{number:3}/{len(cases)} {name:58}", *(f"{c:31}" for c in cells), flush=True)
+    print(f"\n{report.summary(results)}")
+    if options.write:
+        report.write(results, bandwidth, setting, options.write)
+
+
+main()

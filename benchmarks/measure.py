@@ -1,0 +1,156 @@
+"""Times one case: every contender, in three passes."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor
+
+from benchmarks.case import Case, Function
+
+PASSES = ["forward", "backward", "penalty"]
+OURS = "paddle_ops"
+Run = Callable[[], Any]
+
+
+@dataclass
+class Timing:
+    ours: float  # seconds
+    peer: float
+    peer_name: str
+
+    @property
+    def ratio(self) -> float:
+        return self.peer / self.ours
+
+
+@dataclass
+class Result:
+    case: Case
+    timings: dict[str, Timing]
+    traffic: int  # bytes that the forward pass must move
+
+
+def import_paddle() -> Any:
+    threads = torch.get_num_threads()
+    with mock.patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):  # else the import sets it to 1
+        import paddle
+    paddle.base.core.set_num_threads(threads)
+    torch.set_num_threads(threads)
+    return paddle
+
+
+def race(runs: dict[str, Run], device: str, seconds: float) -> dict[str, float]:
+    """Median seconds per call. Contenders take turns, so that all meet the same machine."""
+
+    def timed(run: Run, calls: int) -> float:
+        torch.get_device_module(device).synchronize()
+        start = time.perf_counter()
+        for _ in range(calls):
+            run()
+        torch.get_device_module(device).synchronize()
+        return (time.perf_counter() - start) / calls
+
+    first = {name: min(timed(run, 1), timed(run, 1)) for name, run in runs.items()}
+    # A peer that is far behind another cannot be the fastest, and would take most of the time.
+    best = min((t for name, t in first.items() if name != OURS), default=0)
+    first = {name: t for name, t in first.items() if name == OURS or t < 3 * best + 1e-4}
+    calls = {name: max(1, int(0.002 / t)) for name, t in first.items()}
+    rounds = max(5, int(seconds / sum(calls[name] * t for name, t in first.items())))
+    samples = [{name: timed(runs[name], calls[name]) for name in first} for _ in range(rounds)]
+    return {name: statistics.median(sample[name] for sample in samples) for name in first}
+
+
+def copy_bandwidth(device: str) -> float:
+    """Bytes read and written per second, by a copy between buffers too large for the cache."""
+    source, target = torch.ones(2, 1 << 26, device=device)
+    return 2 * source.nbytes / race({OURS: lambda: target.copy_(source)}, device, 0.5)[OURS]
+
+
+def make_run(
+    which: str, function: Function, inputs: list[Any], leaves: list[Any], seeds: list[Any], grad: Any
+) -> Run:
+    """`seeds` are the result's cotangent, then one for each leaf's gradient."""
+    if which == "forward":
+        return lambda: function(*inputs)
+    if which == "backward":
+        return lambda: grad(function(*inputs), leaves, seeds[0])
+
+    def penalty() -> Any:
+        first = grad(function(*inputs), leaves, seeds[0], create_graph=True)
+        return grad(first, [seeds[0], *leaves], seeds[1:], allow_unused=True)
+
+    return penalty
+
+
+def check_agreement(case: Case, inputs: list[Tensor]) -> Tensor:
+    """Returns our result, once the first peer has confirmed it in float64."""
+    result = case.ours(inputs[0].clone(), *inputs[1:])
+    exact = [t.to(torch.float64 if t.is_floating_point() else t.dtype, copy=True) for t in inputs]
+    expected = next(iter(case.peers.values()))(*exact)
+    tolerance = 1e-2 if result.dtype is torch.bfloat16 else 1e-4
+    scale = expected.abs().max().item() if expected.is_floating_point() else 0
+    torch.testing.assert_close(
+        result.to(expected.dtype), expected, rtol=tolerance * bool(scale), atol=tolerance * scale
+    )
+    return result
+
+
+def works(run: Run) -> bool:
+    """Peers lack some dtypes and derivatives."""
+    try:
+        run()
+    except (RuntimeError, NotImplementedError, TypeError, ValueError):
+        return False
+    return True
+
+
+def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any) -> Result:
+    with torch.device(device):
+        inputs = case.inputs()
+    result = check_agreement(case, inputs)
+    contenders = {OURS: case.ours, **case.peers}
+    if compiled:
+        torch.compiler.reset()
+        contenders["compiled"] = torch.compile(next(iter(case.peers.values())), dynamic=False)
+
+    timings = {}
+    differentiable = result.is_floating_point() and not case.in_place
+    for which in PASSES if differentiable else PASSES[:1]:
+        leaves = [t for k, t in enumerate(inputs) if t.is_floating_point() and k not in case.constants]
+        seeds = []
+        if which != "forward":
+            seeds = [torch.randn_like(t.requires_grad_()) for t in (result, *leaves)]
+            seeds[0].requires_grad_(which == "penalty")
+        runs = {
+            name: make_run(which, function, inputs, leaves, seeds, torch.autograd.grad)
+            for name, function in contenders.items()
+            if (name, which) != ("compiled", "penalty")  # it has no double backward
+        }
+        if paddle and case.paddle and which != "penalty" and result.dtype is not torch.bfloat16:
+            runs["paddle"] = paddle_run(paddle, case.paddle, which, inputs, seeds[:1])
+        times = race({k: run for k, run in runs.items() if k == OURS or works(run)}, device, seconds)
+        ours = times.pop(OURS)
+        if times:
+            fastest = min(times, key=times.__getitem__)
+            timings[which] = Timing(ours, times[fastest], fastest)
+    touched = [*inputs[case.in_place :], inputs[-1] if case.in_place else result]
+    traffic = sum(min(t.nbytes, t.untyped_storage().nbytes()) for t in touched)
+    return Result(case, timings, case.traffic or traffic)
+
+
+def paddle_run(
+    paddle: Any, function: Function, which: str, inputs: list[Tensor], seeds: list[Tensor]
+) -> Run:
+    def convert(t: Tensor) -> Any:
+        return paddle.to_tensor(t.numpy(force=True), stop_gradient=not t.requires_grad)
+
+    theirs = [convert(t) for t in inputs]
+    leaves = [t for t in theirs if not t.stop_gradient]
+    cotangents = [convert(t) for t in seeds]
+    return make_run(which, lambda *t: function(paddle, *t), theirs, leaves, cotangents, paddle.grad)

@@ -1,0 +1,81 @@
+"""Turns results into the tables and the chart of the docs."""
+
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks.measure import PASSES, Result
+
+LARGE, SMALL = 100_000, 1000
+TITLES = {"forward": "forward", "backward": "forward + backward", "penalty": "gradient penalty"}
+
+
+def line(result: Result, bandwidth: float) -> list[str]:
+    cells = [result.case.name]
+    for which in PASSES:
+        t = result.timings.get(which)
+        cells.append(f"{t.ours * 1e3:.3g} ms, {t.ratio:.2f}x {t.peer_name}" if t else "")
+    forward = result.timings["forward"]
+    shares = (result.traffic / t / bandwidth for t in (forward.ours, forward.peer))
+    return [*cells, " / ".join(f"{share:.0%}" for share in shares)]
+
+
+def table(header: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def ratios(results: list[Result], which: str) -> list[float]:
+    return [r.timings[which].ratio for r in results if which in r.timings]
+
+
+def groups(results: list[Result]) -> dict[str, list[Result]]:
+    """The large cases of each family, and the small ones of all."""
+    grouped: dict[str, list[Result]] = {}
+    for result in sorted(results, key=lambda r: r.case.elements <= SMALL):
+        if result.case.elements >= LARGE:
+            grouped.setdefault(result.case.family, []).append(result)
+        elif result.case.elements <= SMALL:
+            grouped.setdefault("small calls", []).append(result)
+    return grouped
+
+
+def summary(results: list[Result]) -> str:
+    rows = []
+    for name, group in groups(results).items():
+        row = [name, str(len(group))]
+        for found in (ratios(group, which) for which in PASSES):
+            text = f"**{geometric_mean(found):.2f}** (least {min(found):.2f}" if found else ""
+            losing = "" if name == "small calls" else f", {sum(r < 0.9 for r in found)} under 0.9"
+            row.append(text and f"{text}{losing})")
+        rows.append(row)
+    return table(["family", "cases", *TITLES.values()], rows)
+
+
+def chart(results: list[Result], path: Path) -> None:
+    from matplotlib import pyplot as plt
+
+    grouped = groups(results)
+    figure, axes = plt.subplots(1, 3, figsize=(11, 3.2), sharey=True, layout="constrained")
+    for axis, which in zip(axes, PASSES, strict=True):
+        for y, group in enumerate(grouped.values()):
+            if found := ratios(group, which):
+                heights = [y + (k % 7 - 3) * 0.07 for k in range(len(found))]
+                axis.scatter(found, heights, s=9, alpha=0.6, color="tab:blue")
+                axis.scatter(geometric_mean(found), y, marker="|", s=700, color="black")
+        axis.axvline(1, color="grey", linewidth=0.8)
+        axis.set(xscale="log", title=TITLES[which])
+        axis.xaxis.set_major_formatter("{x:g}x")
+        axis.set_yticks(range(len(grouped)), grouped)
+    axes[0].invert_yaxis()
+    figure.supxlabel("fastest peer's time over ours: a dot for each case, a bar for their mean")
+    figure.savefig(path, dpi=90)
+
+
+def write(results: list[Result], bandwidth: float, setting: str, folder: Path) -> None:
+    chart(results, folder / "results.png")
+    header = ["case", *TITLES.values(), "copy bandwidth used: ours / peer"]
+    (folder / "results.md").write_text(
+        f"# Benchmark results\n\n{setting}\n\n"
+        "Each ratio is the fastest peer's time over ours; bold ones are geometric means.\n\n"
+        f"{summary(results)}\n![Ratios of all cases](results.png)\n\n"
+        f"{table(header, [line(result, bandwidth) for result in results])}"
+    )

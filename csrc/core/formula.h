@@ -1,0 +1,78 @@
+// A formula is a struct whose operator() handles one element of each operand. Operands taken by
+// reference are written and come first; the rest are read. A term is a formula that writes
+// nothing and returns what a member contributes to its group.
+//
+// This file has the tools to inspect formulas, and those that several operators share.
+#pragma once
+
+#include "core/combiners.h"
+
+namespace paddle_ops {
+
+template <class... P>
+struct Parameters {
+  static constexpr int kCount = sizeof...(P);
+  static constexpr int kWritten = (0 + ... + std::is_reference_v<P>);
+};
+
+template <class F, class R, class... P>
+Parameters<P...> parameters_of(R (F::*)(P...) const);
+
+template <class F>
+using ParametersOf = decltype(parameters_of(&F::operator()));
+
+template <class T>
+struct Itself {
+  ELEMENTWISE T operator()(T x) const { return x; }
+};
+
+template <class To, class From>
+struct Convert {
+  ELEMENTWISE void operator()(To& out, From x) const { out = cast<To>(x); }
+};
+
+template <class C>
+struct Combine {
+  using Acc = typename C::Acc;
+  ELEMENTWISE void operator()(Acc& out, Acc a, Acc b) const { out = C::combine(a, b); }
+};
+
+// Combines one member's term into the accumulator of its group.
+template <class C, class Term, class = ParametersOf<Term>>
+struct Fold;
+
+template <class C, class Term, class... P>
+struct Fold<C, Term, Parameters<P...>> {
+  Term term;
+  ELEMENTWISE void operator()(typename C::Acc& acc, P... x) const {
+    acc = C::combine(acc, cast<typename C::Acc>(term(x...)));
+  }
+};
+
+template <class T, class Count>
+struct Divide {
+  ELEMENTWISE void operator()(T& out, T x, Count count) const { out = divided(x, count); }
+};
+
+// Term: 1 for a member that equals its group's result.
+template <class T, class Count>
+struct IsWinner {
+  ELEMENTWISE Count operator()(T x, T result) const { return ties(x, result); }
+};
+
+// Term: a winner's tangent. It selects and never multiplies, so that inf and NaN stay put.
+template <class T>
+struct OfWinner {
+  ELEMENTWISE T operator()(T tangent, T x, T result) const {
+    return ties(x, result) ? tangent : T{};
+  }
+};
+
+template <class T>
+struct ToWinner {
+  ELEMENTWISE void operator()(T& out, T share, T x, T result) const {
+    out = OfWinner<T>{}(share, x, result);
+  }
+};
+
+}  // namespace paddle_ops

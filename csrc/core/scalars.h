@@ -1,0 +1,141 @@
+// The element types, and conversions between them.
+#pragma once
+
+#include <torch/headeronly/util/BFloat16.h>
+#include <torch/headeronly/util/Half.h>
+
+#include <cstdint>
+#include <type_traits>
+
+// Marks per-element code, which every back end inlines into its loops.
+#define ELEMENTWISE C10_HOST_DEVICE inline __attribute__((always_inline))
+
+namespace paddle_ops {
+
+// Enums, because compilers vectorise loops over scalars far more readily than over structs.
+enum class Half : uint16_t {};
+enum class BFloat16 : uint16_t {};
+
+template <class R>
+struct Complex {
+  using Real = R;
+  R re, im;
+};
+
+using int128_t = __int128;
+
+template <class T>
+constexpr bool is_half = std::is_enum_v<T>;
+template <class T>
+constexpr bool is_complex = requires { typename T::Real; };
+template <class T>
+constexpr bool is_integer = std::is_integral_v<T> || std::is_same_v<T, int128_t>;
+
+// The narrowest type that can do arithmetic on a T.
+template <class T>
+using Arithmetic = std::conditional_t<is_half<T>, float, T>;
+
+// The widest type of T's kind.
+template <class T>
+using Wide = std::conditional_t<is_integer<T>, int64_t,
+                                std::conditional_t<is_complex<T>, Complex<double>, double>>;
+
+template <class To, class From>
+ELEMENTWISE To cast(From x) {
+  if constexpr (std::is_same_v<To, From>) {
+    return x;
+  } else if constexpr (std::is_same_v<From, Half>) {
+    return cast<To>(float(c10::Half(uint16_t(x), c10::Half::from_bits())));
+  } else if constexpr (std::is_same_v<From, BFloat16>) {
+    return cast<To>(c10::detail::fp32_from_bits(uint32_t(x) << 16));
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return Half(c10::Half(float(x)).x);
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return BFloat16(c10::BFloat16(float(x)).x);
+  } else if constexpr (is_complex<From>) {
+    return {typename To::Real(x.re), typename To::Real(x.im)};
+  } else if constexpr (is_complex<To>) {
+    return {typename To::Real(x), 0};
+  } else {
+    return To(x);
+  }
+}
+
+// Signed overflow is undefined, so integers that may wrap do so as this type.
+template <class T>
+using Wrapping = std::conditional_t<sizeof(T) <= 4, uint32_t,
+                                    std::conditional_t<sizeof(T) == 8, uint64_t, __uint128_t>>;
+
+template <class T>
+ELEMENTWISE T plus(T a, T b) {
+  if constexpr (is_integer<T>) {
+    return T(Wrapping<T>(a) + Wrapping<T>(b));
+  } else if constexpr (is_complex<T>) {
+    return {a.re + b.re, a.im + b.im};
+  } else {
+    return cast<T>(cast<Arithmetic<T>>(a) + cast<Arithmetic<T>>(b));
+  }
+}
+
+template <class T>
+ELEMENTWISE T times(T a, T b) {
+  if constexpr (is_integer<T>) {
+    return T(Wrapping<T>(a) * Wrapping<T>(b));
+  } else if constexpr (is_complex<T>) {
+    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+  } else {
+    return a * b;
+  }
+}
+
+// x * factor, for a floating or complex x.
+template <class T>
+ELEMENTWISE T scaled(T x, double factor) {
+  if constexpr (is_complex<T>) {
+    return {scaled(x.re, factor), scaled(x.im, factor)};
+  } else {
+    return cast<T>(cast<double>(x) * factor);
+  }
+}
+
+// x / count, for a floating or complex x.
+template <class T, class Count>
+ELEMENTWISE T divided(T x, Count count) {
+  if constexpr (is_complex<T>) {
+    return {divided(x.re, count), divided(x.im, count)};
+  } else {
+    return cast<T>(cast<Arithmetic<T>>(x) / Arithmetic<T>(count));
+  }
+}
+
+// Comparisons of half types work on the bits, twice as many at a time as through float.
+template <class T>
+constexpr int16_t kInfinityBits = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
+
+// A value that compares as x does, unless x is NaN.
+template <class T>
+ELEMENTWISE auto ordered(T x) {
+  if constexpr (is_half<T>) {
+    const int16_t magnitude = int16_t(x) & 0x7fff;
+    return int16_t(x) < 0 ? int16_t(-magnitude) : magnitude;
+  } else {
+    return x;
+  }
+}
+
+template <class T>
+ELEMENTWISE bool is_nan(T x) {
+  if constexpr (is_half<T>) {
+    return int16_t(int16_t(x) & 0x7fff) > kInfinityBits<T>;
+  } else {
+    return x != x;
+  }
+}
+
+// Equality as ties see it: NaN equals NaN, and -0 equals +0.
+template <class T>
+ELEMENTWISE bool ties(T a, T b) {
+  return (ordered(a) == ordered(b)) | (is_nan(a) & is_nan(b));
+}
+
+}  // namespace paddle_ops

@@ -1,0 +1,202 @@
+#include "cpu/block.h"
+
+#include <memory>
+#include <numeric>
+
+namespace paddle_ops::cpu {
+
+Grid::Grid(std::span<const Operand> list, int lead) : Nest(list, lead) {
+  while (dims.size() < 2) dims.push_back({1, {}});
+  order.resize(dims.size());
+  std::iota(order.begin(), order.end(), 0);
+}
+
+void Grid::move_to(int place, int d) {
+  std::swap(dims[place], dims[d]);
+  for (int& entry : order) entry = entry == place ? d : entry == d ? place : entry;
+}
+
+void Grid::avoid_tiny_blocks() {
+  if (dims[0].size * dims[1].size >= 128) return;
+  const auto largest = std::ranges::max_element(dims.begin() + 1, dims.end(), {}, &Dim::size);
+  move_to(1, largest - dims.begin());
+}
+
+void Grid::cut(int64_t elements, int64_t most_cols) {
+  cols = std::min({dims[0].size, elements, most_cols});
+  rows = std::min({dims[1].size, elements / cols, kStagedBlock});
+}
+
+int64_t Grid::group_folded() {
+  int64_t run = 1;
+  auto next = order.begin();
+  for (auto entry = order.begin(); entry != order.end(); ++entry) {
+    if (!dims[*entry].folded()) continue;
+    run *= blocks(*entry);
+    std::rotate(next++, entry, entry + 1);
+  }
+  return run;
+}
+
+int64_t Grid::blocks() const {
+  int64_t total = 1;
+  for (int d : order) total *= blocks(d);
+  return total;
+}
+
+bool Grid::needs_staging(int first) const {
+  for (int k = first; k < operands; ++k) {
+    if (!has_contiguous_rows(k)) return true;
+  }
+  return false;
+}
+
+int64_t Grid::strip_width(int k) const {
+  constexpr int64_t kCacheBytes = 1 << 19;
+  const int64_t fits = kCacheBytes / slot[k].width / slot[slot[k].by].index->size;
+  return std::clamp<int64_t>(fits / 32 * 32, 32, 256);
+}
+
+struct Block::Buffers {
+  alignas(64) char slot[Nest::kMaxSlots][kBufferElements * 16 + 320];  // padded against aliasing
+  int64_t picks[kBufferElements];
+  int64_t repeated_ids[kBufferElements];
+
+  static Buffers& of_this_thread() {
+    thread_local const std::unique_ptr<Buffers> buffers(new Buffers);
+    return *buffers;
+  }
+};
+
+Block::Block(const Grid& grid) : grid_(grid), buffers_(Buffers::of_this_thread()) {}
+
+void Block::seek(int64_t number) {
+  for (int k = 0; k < grid_.slots; ++k) data_[k] = grid_.slot[k].data;
+  for (int d : grid_.order) {
+    const Nest::Dim& dim = grid_.dims[d];
+    int64_t start = 0;
+    if (number) {
+      const int64_t blocks = grid_.blocks(d);
+      start = number % blocks * grid_.extent(d);
+      number /= blocks;
+      for (int k = 0; k < grid_.slots; ++k) data_[k] += start * dim.stride[k];
+    }
+    if (d < 2) (d == 0 ? cols : rows) = std::min(grid_.extent(d), dim.size - start);
+  }
+  picked_ = false;
+  for (int k = grid_.operands; k < grid_.slots; ++k) decode(k);
+}
+
+namespace {
+
+// Writes ids as positions from the start of the axis, or throws.
+template <class Id>
+void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
+                 const Index& index) {
+  const int64_t size = index.size;
+  const auto read = [&](int64_t step) {
+    int64_t bad = 0;  // negative once an id is out of range
+    INDEPENDENT
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t id = reinterpret_cast<const Id*>(data)[i * step];
+      const int64_t position = id + (id < 0 ? size : 0);
+      bad |= position | int64_t(uint64_t(size - 1) - position);
+      out[i] = position;
+    }
+    return bad >= 0;
+  };
+  if (stride == sizeof(Id) ? read(1) : read(stride / int64_t(sizeof(Id)))) return;
+  const int64_t bad = *std::find_if(out, out + count, [&](auto i) { return i < 0 || i >= size; });
+  index.reject(bad < 0 ? bad - size : bad);
+}
+
+}  // namespace
+
+void Block::decode(int k) {
+  const Nest::Slot& slot = grid_.slot[k];
+  const int64_t col_stride = grid_.dims[0].stride[k], row_stride = grid_.dims[1].stride[k];
+  const Held wanted{data_[k], rows, cols};
+  if (held_[k] == wanted) return;
+  held_[k] = wanted;
+  const auto line = slot.width == 4 ? decode_line<int32_t> : decode_line<int64_t>;
+  int64_t* out = reinterpret_cast<int64_t*>(buffers_.slot[k]);
+  if (col_stride == 0) return line(out, data_[k], row_stride, rows, *slot.index);
+  if (row_stride == cols * col_stride) {
+    return line(out, data_[k], col_stride, rows * cols, *slot.index);
+  }
+  for (int64_t r = 0; r < rows; ++r) {
+    line(out + r * cols, data_[k] + r * row_stride, col_stride, cols, *slot.index);
+  }
+}
+
+void Block::keep_rows(int64_t low, int64_t high) {
+  const int64_t* owners = ids(grid_.slot[0].by);
+  int64_t* picks = buffers_.picks;
+  int64_t kept = 0;
+  for (int64_t r = 0, end = rows; r < end; ++r) {
+    picks[kept] = r;
+    kept += uint64_t(owners[r] - low) < uint64_t(high - low);
+  }
+  if (kept == rows) return;
+  for (int k = grid_.operands; k < grid_.slots; ++k) {
+    int64_t* list = reinterpret_cast<int64_t*>(buffers_.slot[k]);
+    for (int64_t r = 0; r < kept; ++r) list[r] = list[picks[r]];
+    held_[k] = {};
+  }
+  rows = kept;
+  picked_ = true;
+}
+
+const int64_t* Block::ids(int slot) const {
+  return reinterpret_cast<const int64_t*>(buffers_.slot[slot]);
+}
+
+Patch Block::patch(int k) const {
+  const Nest::Slot& slot = grid_.slot[k];
+  const int64_t col_stride = grid_.dims[0].stride[k], row_stride = grid_.dims[1].stride[k];
+  if (slot.by >= 0 && slot.jump) {
+    return {data_[k], row_stride, col_stride, ids(slot.by), slot.jump, grid_.is_scattered(k)};
+  }
+  if (picked_ && row_stride) return {data_[k], 0, col_stride, buffers_.picks, row_stride};
+  return {data_[k], row_stride, col_stride};
+}
+
+Patch Block::scattered_patch(int k) {
+  Patch result = patch(k);
+  result.ids = ids(grid_.slot[k].by);
+  if (!grid_.is_scattered(k)) {
+    for (int64_t r = 0; r < rows; ++r) {
+      std::fill_n(buffers_.repeated_ids + r * cols, cols, result.ids[r]);
+    }
+    result.ids = buffers_.repeated_ids;
+  }
+  result.scattered = true;
+  return result;
+}
+
+void Block::stage(Patch* patches, int first, int written, Need need) {
+  for (int k = first; k < grid_.operands; ++k) {
+    const int64_t width = grid_.slot[k].width;
+    const Patch source = patches[k] = patch(k);
+    const bool suits = need == Need::kAnyStrides       ? !source.ids
+                       : need == Need::kContiguousRows ? grid_.has_contiguous_rows(k)
+                                                       : source.is_dense(rows, cols, width);
+    if (suits) continue;
+    // Where all rows are the same, one will do.
+    const bool one_row = need != Need::kDense && !source.ids && source.row_stride == 0;
+    patches[k] = {buffers_.slot[k], one_row ? 0 : cols * width, width};
+    const Held wanted{source.data, one_row ? 1 : rows, cols};
+    if (k < written || (!source.ids && held_[k] == wanted)) continue;
+    copy_patch(patches[k], source, wanted.rows, cols, width);
+    held_[k] = source.ids ? Held{} : wanted;
+  }
+}
+
+void Block::unstage(const Patch* patches, int first, int written) const {
+  for (int k = first; k < written; ++k) {
+    if (patches[k].data != buffers_.slot[k]) continue;
+    copy_patch(patch(k), patches[k], rows, cols, grid_.slot[k].width);
+  }
+}
+
+}  // namespace paddle_ops::cpu

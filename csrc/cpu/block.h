@@ -1,0 +1,87 @@
+// Walks a nest in two-dimensional blocks. Operands whose layout does not suit a loop are staged
+// through buffers that stay in cache, so each formula needs only loops over contiguous rows.
+#pragma once
+
+#include "core/nest.h"
+#include "cpu/loops.h"
+
+namespace paddle_ops::cpu {
+
+constexpr int64_t kBufferElements = 4096;  // the most that a block may stage, or decode as ids
+constexpr int64_t kStagedBlock = 1024;     // keeps a few staged operands in the L1 cache
+constexpr int64_t kDirectBlock = 1 << 14;  // where nothing is staged, only bounds a task
+constexpr int64_t kShortRow = 32;          // below this, a vector loop is mostly overhead
+
+// A nest cut into blocks. dims[0] runs along a block's rows and dims[1] down its columns.
+struct Grid : Nest {
+  int64_t rows = 1, cols = 1;  // of a whole block
+  std::vector<int> order;      // the dimensions from the fastest to the slowest, between blocks
+
+  Grid(std::span<const Operand> list, int lead);
+
+  // Makes dimension `d` that of the columns (place 0) or of the rows (place 1).
+  void move_to(int place, int d);
+  // Makes the rows run along the largest other dimension, if blocks would be tiny otherwise.
+  void avoid_tiny_blocks();
+  // Sets the block to about `elements`, in rows of at most `most_cols`.
+  void cut(int64_t elements, int64_t most_cols);
+  // Visits all blocks that fold into the same cells in a run. Returns the length of such a run.
+  int64_t group_folded();
+
+  int64_t extent(int d) const { return d == 0 ? cols : d == 1 ? rows : 1; }
+  int64_t blocks(int d) const { return ceil_div(dims[d].size, extent(d)); }
+  int64_t blocks() const;
+
+  bool has_ids() const { return slots > operands; }
+  // Whether the ids that operand `k` is seen through change along a row.
+  bool is_scattered(int k) const { return slot[k].by >= 0 && dims[0].stride[slot[k].by] != 0; }
+  bool has_contiguous_rows(int k) const {
+    return dims[0].size == 1 || (dims[0].stride[k] == slot[k].width && !is_scattered(k));
+  }
+  // Whether any operand from `first` on lacks contiguous rows.
+  bool needs_staging(int first) const;
+  // The widest rows for which all that scattered operand `k` can reach stays in the L2 cache.
+  int64_t strip_width(int k) const;
+};
+
+// One thread's position in a grid.
+class Block {
+ public:
+  int64_t rows = 0, cols = 0;
+
+  explicit Block(const Grid& grid);
+
+  // Moves to block `number`, and reads and checks its ids.
+  void seek(int64_t number);
+  // Drops the rows whose id, for the first operand, is outside [low, high).
+  void keep_rows(int64_t low, int64_t high);
+
+  const int64_t* ids(int slot) const;
+  // Where operand `k` lies.
+  Patch patch(int k) const;
+  // The same, but with an id for every element even if rows share theirs.
+  Patch scattered_patch(int k);
+
+  enum class Need { kAnyStrides, kContiguousRows, kDense };
+  // Fills patches[first...] with the operands or their stand-ins. The first `written` are outputs.
+  void stage(Patch* patches, int first, int written, Need need);
+  // Writes stand-ins of outputs back.
+  void unstage(const Patch* patches, int first, int written) const;
+
+ private:
+  struct Buffers;
+  void decode(int slot);
+
+  const Grid& grid_;
+  Buffers& buffers_;
+  char* data_[Nest::kMaxSlots];
+  bool picked_ = false;
+  // What each buffer holds, so that a broadcast operand is staged only once.
+  struct Held {
+    const char* data = nullptr;
+    int64_t rows = 0, cols = 0;
+    bool operator==(const Held&) const = default;
+  } held_[Nest::kMaxSlots];
+};
+
+}  // namespace paddle_ops::cpu

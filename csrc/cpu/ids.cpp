@@ -1,0 +1,56 @@
+// Passes over an index alone.
+#include <bit>
+
+#include "cpu/block.h"
+#include "cpu/engine.h"
+#include "cpu/parallel.h"
+
+namespace paddle_ops {
+namespace {
+
+// A grid whose slot 1 is the ids.
+cpu::Grid grid_of(const Index& index) {
+  const Constant<char> nothing(0);
+  const Operand operands[] = {through(nothing, index)};
+  cpu::Grid grid(operands, 0);
+  grid.cut(cpu::kStagedBlock, cpu::kStagedBlock);
+  return grid;
+}
+
+}  // namespace
+
+void check(const Index& index) {
+  const cpu::Grid grid = grid_of(index);
+  if (grid.numel == 0) return;
+  cpu::parallel(grid.blocks(), grid.numel, [&](int64_t begin, int64_t end) {
+    cpu::Block block(grid);
+    for (int64_t b = begin; b < end; ++b) block.seek(b);
+  });
+}
+
+int64_t most_repeats(const Index& index, int64_t members) {
+  const int64_t length = index.length();
+  const bool one_line = numel(index.ids.sizes) == length && index.ids.stride(index.dim) != 0;
+  // With one element for each id, counting costs as much as summing unless the cells miss cache.
+  const bool cheap = members >= 2 * length || index.size > (1 << 17);
+  if (length <= 1 || !one_line || !cheap || length / kShortSum > index.size) return length;
+  if (length <= kShortSum && members < cpu::kGrain) return length;
+
+  // Ids that share a counter only raise the bound. Wide rows can afford a counter for each cell.
+  const int64_t wanted = members >= 8 * length ? 8 * length : length / 128 + 1;
+  std::vector<uint16_t> counts(std::bit_ceil(uint64_t(std::min(wanted, index.size))));
+  const int64_t mask = counts.size() - 1;
+  const cpu::Grid grid = grid_of(index);
+  cpu::Block block(grid);
+  uint16_t most = 0;
+  for (int64_t b = 0, blocks = grid.blocks(); b < blocks; ++b) {
+    block.seek(b);
+    const int64_t* ids = block.ids(1);
+    uint16_t* counters = counts.data();
+    for (int64_t i = 0, n = block.cols; i < n; ++i) most = std::max(most, ++counters[ids[i] & mask]);
+    if (most > kShortSum) return length;
+  }
+  return most;
+}
+
+}  // namespace paddle_ops

@@ -1,0 +1,87 @@
+// Loops in which every element is independent.
+#include <sys/mman.h>
+
+#include <numeric>
+
+#include "cpu/block.h"
+#include "cpu/engine.h"
+#include "cpu/parallel.h"
+
+namespace paddle_ops {
+namespace cpu {
+namespace {
+
+// A dimension along which some input is contiguous although the output is not, or 0.
+int transposed_dim(const Grid& grid) {
+  for (int k = 1; k < grid.operands; ++k) {
+    if (std::abs(grid.dims[0].stride[k]) < 64 || grid.slot[k].by >= 0) continue;
+    for (int d = 1; d < std::ssize(grid.dims); ++d) {
+      if (grid.dims[d].stride[k] == grid.slot[k].width) return d;
+    }
+  }
+  return 0;
+}
+
+void choose_blocks(Grid& grid, bool copy_only) {
+  grid.avoid_tiny_blocks();
+  if (const int d = transposed_dim(grid)) {
+    // Square blocks use whole cache lines on both sides.
+    grid.move_to(1, d);
+    return grid.cut(kBufferElements, std::max<int64_t>(64, kBufferElements / grid.dims[1].size));
+  }
+  for (int k = 1; k < grid.operands; ++k) {
+    if (!grid.is_scattered(k)) continue;
+    if (grid.dims[0].stride[k] == 0) return grid.cut(kStagedBlock, kStagedBlock);
+    // Each column reads from a line of its own: finish a strip of columns while it is in cache.
+    grid.cut(kStagedBlock, std::max(grid.strip_width(k), kStagedBlock / grid.dims[1].size));
+    std::swap(*std::ranges::find(grid.order, 0), *std::ranges::find(grid.order, 1));
+    return;
+  }
+  const bool staged = !copy_only && (grid.needs_staging(0) || grid.dims[0].size < kShortRow);
+  grid.cut(staged ? kStagedBlock : kDirectBlock, kDirectBlock);
+}
+
+}  // namespace
+
+void run_map(const Loop* loop, Operands operands) {
+  Grid grid(operands, 0);
+  if (grid.numel == 0) return;
+  choose_blocks(grid, !loop);
+  // Short rows are staged end to end, to run as one long row.
+  const bool flat = grid.cols < kShortRow;
+  parallel(grid.blocks(), grid.numel, [&](int64_t begin, int64_t end) {
+    Block block(grid);
+    Patch patches[Nest::kMaxSlots];
+    for (int64_t b = begin; b < end; ++b) {
+      block.seek(b);
+      if (!loop) {
+        copy_patch(block.patch(0), block.patch(1), block.rows, block.cols, grid.slot[0].width);
+        continue;
+      }
+      block.stage(patches, 0, loop->written,
+                  flat ? Block::Need::kDense : Block::Need::kContiguousRows);
+      (*loop)(patches, flat ? 1 : block.rows, flat ? block.rows * block.cols : block.cols);
+      block.unstage(patches, 0, loop->written);
+    }
+  });
+}
+
+}  // namespace cpu
+
+void enumerate(const Array& out) {
+  int64_t* first = reinterpret_cast<int64_t*>(out.data);
+  std::iota(first, first + numel(out.sizes), 0);
+}
+
+void prepare_pages([[maybe_unused]] void* data, [[maybe_unused]] int64_t bytes) {
+#ifdef MADV_HUGEPAGE
+  // Faulting in 4 KiB pages costs more than most kernels do. This is only advice; it may fail.
+  constexpr uintptr_t kHugePage = 1 << 21;
+  if (bytes < int64_t(2 * kHugePage)) return;
+  const uintptr_t start = reinterpret_cast<uintptr_t>(data);
+  const uintptr_t first = (start + kHugePage - 1) & -kHugePage, last = (start + bytes) & -kHugePage;
+  madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace paddle_ops

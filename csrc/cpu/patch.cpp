@@ -1,0 +1,117 @@
+#include "cpu/patch.h"
+
+#include <cstdlib>
+#include <cstring>
+
+namespace paddle_ops::cpu {
+namespace {
+
+// Rows of at least kMove bytes, as moves of that fixed size; the last may overlap the one before.
+template <int64_t kMove>
+void copy_rows_by(Patch to, Patch from, int64_t rows, int64_t bytes) {
+  for (int64_t r = 0; r < rows; ++r) {
+    from.prefetch_after(r, rows, bytes);
+    char* out = to.row(r);
+    const char* in = from.row(r);
+    if constexpr (kMove == 64) {
+      for (int64_t b = 0; b < bytes - kMove; b += kMove) std::memcpy(out + b, in + b, kMove);
+    } else {
+      std::memcpy(out, in, kMove);
+    }
+    std::memcpy(out + bytes - kMove, in + bytes - kMove, kMove);
+  }
+}
+
+template <int64_t kMove = 64>
+void copy_rows(Patch to, Patch from, int64_t rows, int64_t bytes) {
+  if (bytes >= kMove) return copy_rows_by<kMove>(to, from, rows, bytes);
+  if constexpr (kMove > 1) copy_rows<kMove / 2>(to, from, rows, bytes);
+}
+
+template <int kStep, class T>
+void copy_stepped(T* out, const T* in, int64_t count) {
+  INDEPENDENT
+  for (int64_t i = 0; i < count; ++i) out[i] = in[i * kStep];
+}
+
+template <class T>
+void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_stride, int64_t count) {
+  if (to_stride == sizeof(T)) {
+    T* out = reinterpret_cast<T*>(to);
+    const T* in = reinterpret_cast<const T*>(from);
+    // Steps known to the compiler become vector shuffles.
+    switch (from_stride) {
+      case 0:
+        return void(std::fill_n(out, count, T(*in)));
+      case 2 * sizeof(T):
+        return copy_stepped<2>(out, in, count);
+      case 3 * sizeof(T):
+        return copy_stepped<3>(out, in, count);
+      case 4 * sizeof(T):
+        return copy_stepped<4>(out, in, count);
+    }
+  }
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) {
+    std::memcpy(to + i * to_stride, from + i * from_stride, sizeof(T));
+  }
+}
+
+template <class T>
+void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
+  if (from.scattered) {
+    for (int64_t r = 0; r < rows; ++r) {
+      char* out = to.row(r);
+      const char* in = from.data + r * from.row_stride;
+      const int64_t* ids = from.ids + r * cols;
+#pragma GCC unroll 4
+      for (int64_t c = 0; c < cols; ++c) {
+        std::memcpy(out + c * to.col_stride, in + c * from.col_stride + ids[c] * from.jump,
+                    sizeof(T));
+      }
+    }
+    return;
+  }
+  // Go down the columns where rows are too short for a loop, or where that reads in order.
+  const bool transposed = from.row_stride && std::abs(from.row_stride) < std::abs(from.col_stride);
+  const bool down = (cols < 8 && rows > cols) || (transposed && rows >= 16);
+  if (down && !to.ids && !from.ids) {
+    for (int64_t c = 0; c < cols; ++c) {
+      copy_line<T>(to.data + c * to.col_stride, to.row_stride, from.data + c * from.col_stride,
+                   from.row_stride, rows);
+    }
+  } else {
+    for (int64_t r = 0; r < rows; ++r) {
+      copy_line<T>(to.row(r), to.col_stride, from.row(r), from.col_stride, cols);
+    }
+  }
+}
+
+struct Bytes16 {
+  uint64_t halves[2];
+};
+
+}  // namespace
+
+void copy_patch(Patch to, Patch from, int64_t rows, int64_t cols, int64_t width) {
+  if (to.is_dense(rows, cols, width) && from.is_dense(rows, cols, width)) {
+    return void(std::memcpy(to.data, from.data, rows * cols * width));
+  }
+  if (!from.scattered && (cols == 1 || (to.col_stride == width && from.col_stride == width))) {
+    return copy_rows(to, from, rows, cols * width);
+  }
+  switch (width) {
+    case 1:
+      return copy_elements<uint8_t>(to, from, rows, cols);
+    case 2:
+      return copy_elements<uint16_t>(to, from, rows, cols);
+    case 4:
+      return copy_elements<uint32_t>(to, from, rows, cols);
+    case 8:
+      return copy_elements<uint64_t>(to, from, rows, cols);
+    default:
+      return copy_elements<Bytes16>(to, from, rows, cols);
+  }
+}
+
+}  // namespace paddle_ops::cpu

@@ -1,0 +1,166 @@
+// Reductions along any dimensions. A tile of cells is folded in cache from all of its members,
+// then finished into the output. Tiles, lanes and chunks follow from shapes and strides alone, so
+// the order of the arithmetic is the same for any number of threads.
+#include <memory>
+
+#include "cpu/block.h"
+#include "cpu/engine.h"
+#include "cpu/parallel.h"
+
+namespace paddle_ops::cpu {
+namespace {
+
+enum class Pattern {
+  kRows,     // each row of a block folds into one cell
+  kColumns,  // each column folds into one cell
+  kThin,     // the same with few columns: rows lie end to end, and are folded last of all
+};
+
+// The innermost dimension from `first` on that satisfies `wanted`, or -1.
+template <class F>
+int find_dim(const Grid& grid, int first, F wanted) {
+  const auto found = std::find_if(grid.dims.begin() + first, grid.dims.end(), wanted);
+  return found == grid.dims.end() ? -1 : found - grid.dims.begin();
+}
+
+Pattern choose_blocks(Grid& grid) {
+  using Dim = Nest::Dim;
+  auto& dims = grid.dims;
+  if (!dims[0].folded() && dims[0].size < kShortRow && dims[1].folded() && dims[1].size >= 64) {
+    grid.cut(kStagedBlock, kStagedBlock);
+    grid.rows = std::min(grid.rows, dims[1].size / 8);
+    return Pattern::kThin;
+  }
+  if (dims[0].size < 16) {
+    // Too short to loop over: staging turns a longer dimension into the rows.
+    const int longer = find_dim(grid, 0, [](const Dim& dim) { return dim.size >= kShortRow; });
+    grid.move_to(0, longer >= 0 ? longer
+                                : std::ranges::max_element(dims, {}, &Dim::size) - dims.begin());
+  }
+  const bool folded = dims[0].folded();
+  int other = find_dim(grid, 1, [&](const Dim& dim) { return dim.folded() != folded; });
+  if (other < 0 && folded) other = 1;
+  if (other < 0) {
+    other = dims.size();
+    dims.push_back({1, {}});
+    grid.order.push_back(other);
+  }
+  grid.move_to(1, other);
+  if (grid.needs_staging(1)) {
+    grid.cut(kBufferElements, folded ? kBufferElements : kStagedBlock / 2);
+  } else {
+    grid.cut(kDirectBlock, folded ? kDirectBlock : kBufferElements / 2);
+  }
+  return folded ? Pattern::kRows : Pattern::kColumns;
+}
+
+class Reducer {
+ public:
+  Reducer(const Reduction& loops, Grid& grid)
+      : loops_(loops), grid_(grid), pattern_(choose_blocks(grid)), width_(loops.combiner.width) {
+    run_ = grid.group_folded();
+    tiles_ = grid.blocks() / run_;
+    cells_ = pattern_ != Pattern::kRows ? grid.cols : grid.dims[1].folded() ? 1 : grid.rows;
+    // Few tiles: their members are cut into chunks, each of which is long beside its merge.
+    const int64_t members = grid.numel / tiles_;
+    const int64_t most = std::min({run_, 64 / tiles_, members / kGrain, members / cells_ / 32});
+    chunks_ = std::max<int64_t>(most / 2 * 2, 1);
+  }
+
+  void run() const {
+    const int64_t bytes = cells_ * width_;
+    const auto partials = allocate(chunks_ > 1 ? tiles_ * chunks_ * bytes : 0);
+    parallel(tiles_ * chunks_, grid_.numel, [&](int64_t begin, int64_t end) {
+      Block block(grid_);
+      const auto memory = allocate((lanes() + 1) * bytes + 64);
+      char* const acc = memory.get() + -reinterpret_cast<uintptr_t>(memory.get()) % 64;
+      for (int64_t task = begin; task < end; ++task) {
+        // Neighbouring tasks read neighbouring memory.
+        const int64_t tile = task % tiles_, chunk = task / tiles_;
+        fold(block, acc, tile, chunk);
+        if (chunks_ == 1) {
+          finish(block, acc, tile);
+        } else {
+          std::copy_n(acc, bytes, partials.get() + (tile * chunks_ + chunk) * bytes);
+        }
+      }
+    });
+    if (chunks_ == 1) return;
+    Block block(grid_);
+    const auto spare = allocate(2 * bytes);
+    for (int64_t tile = 0; tile < tiles_; ++tile) {
+      char* acc = partials.get() + tile * chunks_ * bytes;
+      merge_rows(acc, chunks_);
+      std::copy_n(acc, bytes, spare.get());
+      finish(block, spare.get(), tile);
+    }
+  }
+
+ private:
+  static std::unique_ptr<char[]> allocate(int64_t bytes) {
+    return std::unique_ptr<char[]>(new char[bytes]);
+  }
+
+  int64_t lanes() const { return pattern_ == Pattern::kThin ? grid_.rows : 1; }
+
+  // Merges `count` rows of accumulators into the first, by halves.
+  void merge_rows(char* acc, int64_t count) const {
+    for (; count > 1; count -= count / 2) {
+      const Patch low{acc, 0, width_}, high{acc + (count - count / 2) * cells_ * width_, 0, width_};
+      const Patch halves[] = {low, low, high};
+      loops_.combiner.merge(halves, 1, count / 2 * cells_);
+    }
+  }
+
+  void fold(Block& block, char* acc, int64_t tile, int64_t chunk) const {
+    loops_.combiner.reset(acc, lanes() * cells_);
+    Patch patches[Nest::kMaxSlots];
+    patches[0] = {acc, pattern_ == Pattern::kRows && cells_ > 1 ? width_ : 0, width_};
+    const int64_t first = int128_t(run_) * chunk / chunks_;
+    const int64_t last = int128_t(run_) * (chunk + 1) / chunks_;
+    for (int64_t b = first; b < last; ++b) {
+      block.seek(tile * run_ + b);
+      if (pattern_ == Pattern::kThin) {
+        block.stage(patches, 1, 0, Block::Need::kDense);
+        loops_.by_rows(patches, 1, block.rows * block.cols);
+      } else {
+        block.stage(patches, 1, 0, Block::Need::kContiguousRows);
+        (pattern_ == Pattern::kRows ? loops_.into_one : loops_.by_rows)(patches, block.rows,
+                                                                       block.cols);
+      }
+    }
+    merge_rows(acc, lanes());
+  }
+
+  // The memory after the tile's accumulators is free for staging the output.
+  void finish(Block& block, char* acc, int64_t tile) const {
+    block.seek(tile * run_);
+    const bool down = pattern_ == Pattern::kRows;
+    const int64_t count = std::min(cells_, down ? block.rows : block.cols);
+    const int64_t width = grid_.slot[0].width;
+    const Patch out{block.patch(0).data, 0, grid_.dims[down].stride[0]};
+    const bool direct = out.is_dense(1, count, width);
+    const Patch patches[] = {direct ? out : Patch{acc + cells_ * width_, 0, width},
+                             {acc, 0, width_}};
+    loops_.finish(patches, 1, count);
+    if (!direct) copy_patch(out, patches[0], 1, count, width);
+  }
+
+  const Reduction& loops_;
+  const Grid& grid_;
+  Pattern pattern_;
+  int64_t width_;  // of an accumulator, which is at least that of the output
+  int64_t run_, tiles_, cells_, chunks_;
+};
+
+}  // namespace
+
+void run_reduce(const Reduction& reduction, Operands operands) {
+  Grid grid(operands, 1);
+  if (grid.numel) return Reducer(reduction, grid).run();
+  const Array identity{static_cast<char*>(const_cast<void*>(reduction.combiner.identity)),
+                       reduction.combiner.width, {}, {}};
+  run_map(&reduction.finish, {*operands.begin(), identity});
+}
+
+}  // namespace paddle_ops::cpu

@@ -1,0 +1,172 @@
+// Loops that write through an index. There are three ways to share them among threads:
+//   lanes:  positions off the axis never meet, so each thread takes some;
+//   owners: each thread takes the members whose ids lie in its range;
+//   chunks: pieces of the axis are folded into accumulators of their own, and merged in order.
+// The first two leave the order within a group as it is. Chunks do not, so their number follows
+// from the shapes alone.
+#include <bit>
+#include <memory>
+
+#include "cpu/block.h"
+#include "cpu/engine.h"
+#include "cpu/parallel.h"
+
+namespace paddle_ops::cpu {
+namespace {
+
+// The id at which each owner's range starts, and the end. Ranges hold about equally many of a
+// sample of the ids, however skewed they are.
+std::vector<int64_t> owner_bounds(const Index& index, int64_t owners) {
+  std::vector<int64_t> sample(64 * owners), bounds{0};
+  const int64_t count = std::ssize(sample), length = index.length();
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t position = int128_t(length) * i / count;
+    const char* at = index.ids.data + position * index.ids.stride(index.dim);
+    const int64_t id = index.ids.width == 4 ? *reinterpret_cast<const int32_t*>(at)
+                                            : *reinterpret_cast<const int64_t*>(at);
+    sample[i] = std::clamp<int64_t>(id < 0 ? id + index.size : id, 0, index.size);
+  }
+  std::ranges::sort(sample);
+  for (int64_t owner = 1; owner < owners; ++owner) bounds.push_back(sample[64 * owner]);
+  bounds.push_back(index.size);
+  return bounds;
+}
+
+class Scatter {
+ public:
+  Scatter(const Loop& loop, std::span<const Operand> operands, int64_t threads)
+      : loop_(loop), grid_(operands, 1) {
+    if (grid_.numel == 0) return;
+    const Index& index = *operands[0].index;
+    auto& dims = grid_.dims;
+    // Owners pick rows, so a long 1-D scatter becomes rows of one element.
+    const bool misses_cache = index.size * std::abs(grid_.slot[0].jump) > (1 << 21);
+    if (threads > 1 && dims[1].size == 1 && dims[0].folded() && misses_cache) grid_.move_to(1, 0);
+    grid_.avoid_tiny_blocks();
+    by_elements_ = !grid_.has_contiguous_rows(0);
+    choose_blocks(threads);
+    run_ = grid_.group_folded();
+    lanes_ = grid_.blocks() / run_;
+    const bool rows_are_axis =
+        numel(index.ids.sizes) == index.length() && dims[1].stride[grid_.slot[0].by] != 0;
+    if (lanes_ < 4 * threads && lanes_ % threads && rows_are_axis && !by_elements_) {
+      bounds_ = owner_bounds(index, threads);
+    }
+  }
+
+  int64_t elements() const { return grid_.numel; }
+  int64_t tasks() const { return lanes_ * std::max<int64_t>(std::ssize(bounds_) - 1, 1); }
+
+  void run(int64_t begin, int64_t end) const {
+    Block block(grid_);
+    Patch patches[Nest::kMaxSlots];
+    const auto need = by_elements_ ? Block::Need::kAnyStrides : Block::Need::kContiguousRows;
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t lane = task % lanes_, owner = task / lanes_;
+      for (int64_t b = lane * run_; b < (lane + 1) * run_; ++b) {
+        block.seek(b);
+        if (!bounds_.empty()) block.keep_rows(bounds_[owner], bounds_[owner + 1]);
+        if (block.rows == 0) continue;
+        patches[0] = by_elements_ ? block.scattered_patch(0) : block.patch(0);
+        block.stage(patches, 1, loop_.written, need);
+        loop_(patches, block.rows, block.cols);
+        block.unstage(patches, 1, loop_.written);
+      }
+    }
+  }
+
+ private:
+  void choose_blocks(int64_t threads) {
+    const auto& dims = grid_.dims;
+    if (by_elements_ && dims[0].folded()) return grid_.cut(kStagedBlock, kStagedBlock);
+    if (by_elements_) {
+      // Strips of columns keep their cells in cache, and are the threads' lanes.
+      const int64_t share = std::max<int64_t>(16, ceil_div(dims[0].size, 16 * threads) * 16);
+      const int64_t strip = std::max(grid_.strip_width(0), kStagedBlock / dims[1].size);
+      grid_.cut(kStagedBlock, strip);
+      grid_.cols = std::min(grid_.cols, share);
+      return;
+    }
+    if (grid_.needs_staging(1)) return grid_.cut(kBufferElements, kStagedBlock);
+    grid_.cut(16 * kDirectBlock, kBufferElements);
+  }
+
+  Loop loop_;
+  Grid grid_;
+  bool by_elements_ = false;
+  int64_t run_ = 0, lanes_ = 0;
+  std::vector<int64_t> bounds_;
+};
+
+int64_t count_chunks(const Array& cells, const Index& index, const Shape& shape) {
+  const int64_t members = numel(shape);
+  if (members < 2 * kGrain) return 1;
+  int64_t inner = 1;
+  for (int64_t d = index.dim + 1; d < 0; ++d) inner *= size_at(shape, d);
+  const int64_t outer = members / inner / index.length();
+  const bool whole_rows = inner >= 16 && numel(index.ids.sizes) == index.length();
+  if (outer >= 8 || (!whole_rows && inner >= 256)) return 1;
+  // Each chunk costs a few passes over the cells. Owners do as well on long rows, unless there are
+  // too few cells to share out.
+  const int64_t affordable = members / numel(cells.sizes) / (whole_rows ? 128 : 4);
+  return std::bit_floor(
+      uint64_t(std::clamp<int64_t>(std::min({affordable, members / kGrain, index.length()}), 1, 16)));
+}
+
+// The operands of one chunk: a piece of the axis, and the accumulators that it folds into.
+struct Chunk {
+  Chunk(Operands whole, const Array& cells, int64_t start, int64_t length) {
+    const int64_t dim = whole.begin()->index->dim;
+    for (const auto& [array, index] : whole) {
+      const int k = operands.size();
+      arrays[k] = k == 0 ? cells : index ? *array : array->narrowed(dim, start, length);
+      operands.emplace_back(arrays[k]);
+      if (!index) continue;
+      const int first = std::ranges::find(whole, index, &Operand::index) - whole.begin();
+      indices[first] = *index;
+      indices[first].ids = index->ids.narrowed(dim, start, length);
+      operands[k].index = &indices[first];
+    }
+  }
+  Array arrays[Nest::kMaxSlots];
+  Index indices[Nest::kMaxSlots];
+  std::vector<Operand> operands;
+};
+
+}  // namespace
+
+void run_scan(const Loop& loop, Operands operands) {
+  const Scatter scatter(loop, operands, threads_for(numel(loop_shape(operands))));
+  parallel(scatter.tasks(), scatter.elements(),
+           [&](int64_t begin, int64_t end) { scatter.run(begin, end); });
+}
+
+void run_accumulate(const Loop& loop, const Combiner& combiner, Operands operands) {
+  const Array& cells = *operands.begin()->array;
+  const Index& index = *operands.begin()->index;
+  const Shape shape = loop_shape(operands);
+  const int64_t chunks = count_chunks(cells, index, shape);
+  if (chunks == 1) return run_scan(loop, operands);
+
+  // The first chunk folds into the cells themselves. Padding keeps threads off each other's lines.
+  const int64_t count = numel(cells.sizes), bytes = (count * cells.width / 128 + 2) * 128;
+  const std::unique_ptr<char[]> memory(new char[(chunks - 1) * bytes + 128]);
+  prepare_pages(memory.get(), (chunks - 1) * bytes);
+  char* const first = memory.get() + 128 - reinterpret_cast<uintptr_t>(memory.get()) % 64;
+  const auto partial = [&](int64_t c) {
+    return c ? contiguous_array(first + (c - 1) * bytes, cells.width, cells.sizes) : cells;
+  };
+  parallel(chunks, numel(shape), [&](int64_t begin, int64_t end) {
+    for (int64_t c = begin; c < end; ++c) {
+      const int64_t start = int128_t(index.length()) * c / chunks;
+      const int64_t stop = int128_t(index.length()) * (c + 1) / chunks;
+      if (c) combiner.reset(partial(c).data, count);
+      const Chunk chunk(operands, partial(c), start, stop - start);
+      const Scatter scatter(loop, chunk.operands, 1);
+      scatter.run(0, scatter.tasks());
+    }
+  });
+  for (int64_t c = 1; c < chunks; ++c) run_map(&combiner.merge, {cells, cells, partial(c)});
+}
+
+}  // namespace paddle_ops::cpu

@@ -1,0 +1,118 @@
+// Elementwise maximum and minimum, and their derivative.
+#include "ops/tensors.h"
+
+namespace paddle_ops {
+namespace {
+
+// Whether `a` takes all of the derivative. A NaN beats any number.
+template <class T>
+ELEMENTWISE bool beats(bool largest, T a, T b) {
+  const bool better = largest ? ordered(a) > ordered(b) : ordered(a) < ordered(b);
+  return (better | is_nan(a)) & !is_nan(b);
+}
+
+// Term: the part of a gradient or a tangent that belongs to `mine`.
+template <class T>
+struct Part {
+  using A = Arithmetic<T>;
+  bool largest;
+  ELEMENTWISE A operator()(T whole, T mine, T other) const {
+    const A all = cast<A>(whole);
+    return beats(largest, mine, other) ? all : beats(largest, other, mine) ? A(0) : all * A(0.5);
+  }
+};
+
+template <class T>
+struct OneSide {
+  Part<T> part;
+  ELEMENTWISE void operator()(T& out, T grad, T mine, T other) const {
+    out = cast<T>(part(grad, mine, other));
+  }
+};
+
+template <class T>
+struct BothSides {
+  Part<T> part;
+  ELEMENTWISE void operator()(T& grad_x, T& grad_y, T grad, T x, T y) const {
+    grad_x = cast<T>(part(grad, x, y));
+    grad_y = cast<T>(part(grad, y, x));
+  }
+};
+
+template <class T>
+struct Tangent {
+  Part<T> part;
+  ELEMENTWISE void operator()(T& out, T dx, T dy, T x, T y) const {
+    out = cast<T>(part(dx, x, y) + part(dy, y, x));
+  }
+};
+
+void choose(const Buffer& out, const Array& x, const Array& y, bool largest) {
+  dispatch_some(out.tensor.scalar_type(), [&]<Ordered T>() {
+    largest ? map(Combine<Max<T>>{}, {out, x, y}) : map(Combine<Min<T>>{}, {out, x, y});
+  });
+}
+
+Tensor maximum(const Tensor& x_, const Tensor& y_, bool largest) {
+  const DeviceScope scope(x_.get());
+  const Buffer x = input(x_), y = input_like(y_, x);
+  const Buffer out = output_like(loop_shape({x, y}), x_.scalar_type(), {&x, &y});
+  choose(out, x, y, largest);
+  return out.tensor;
+}
+
+void maximum_into(const Tensor& out_, const Tensor& x_, const Tensor& y_, bool largest) {
+  const DeviceScope scope(out_.get());
+  const Buffer out = target(out_, loop_shape({input(x_), input(y_)}), input(x_));
+  const auto safe = [&](Buffer a) { return same_elements(out, a) ? a : apart_from(out, a); };
+  choose(out, safe(input(x_)), safe(input_like(y_, out)), largest);
+}
+
+Tensor maximum_jvp(const Tensor& dx_, const Tensor& dy_, const Tensor& x_, const Tensor& y_,
+                   bool largest) {
+  const DeviceScope scope(x_.get());
+  const Buffer x = input(x_), y = input_like(y_, x);
+  const Buffer dx = input_like(dx_, x), dy = input_like(dy_, x);
+  require(dx.sizes == x.sizes && dy.sizes == y.sizes, "a tangent has the wrong shape");
+  const Buffer out = output_like(loop_shape({x, y}), x_.scalar_type(), {&x, &y});
+  dispatch_some(x_.scalar_type(),
+                [&]<Floating T>() { map(Tangent<T>{{largest}}, {out, dx, dy, x, y}); });
+  return out.tensor;
+}
+
+// Each gradient has its operand's shape. A broadcast side is summed as it is computed.
+std::tuple<Tensor, Tensor> maximum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& y_,
+                                       bool largest, bool need_x, bool need_y) {
+  const DeviceScope scope(x_.get());
+  const ScalarType dtype = x_.scalar_type();
+  const Buffer x = input(x_), y = input_like(y_, x), grad = input_like(grad_, x);
+  const Shape shape = loop_shape({x, y});
+  require(grad.sizes == shape, "grad does not have the result's shape");
+  const Buffer grad_x = need_x ? output_like(x.sizes, dtype, {&x}) : no_output(dtype);
+  const Buffer grad_y = need_y ? output_like(y.sizes, dtype, {&y}) : no_output(dtype);
+  const auto is_whole = [&](const Array& side) { return numel(side.sizes) == numel(shape); };
+  dispatch_some(dtype, [&]<Floating T>() {
+    const Part<T> part{largest};
+    if (need_x && need_y && is_whole(x) && is_whole(y)) {
+      return map(BothSides<T>{part}, {grad_x, grad_y, grad, x, y});
+    }
+    const auto side = [&](const Array& out, const Array& mine, const Array& other) {
+      if (is_whole(mine)) return map(OneSide<T>{part}, {out, grad, mine, other});
+      reduce<Add<double>>(part, Convert<T, double>{}, {out, grad, mine, other});
+    };
+    if (need_x) side(grad_x, x, y);
+    if (need_y) side(grad_y, y, x);
+  });
+  return {grad_x.tensor, grad_y.tensor};
+}
+
+}  // namespace
+
+REGISTER_KERNELS(m) {
+  m.impl("maximum", TORCH_BOX(&maximum));
+  m.impl("maximum_into", TORCH_BOX(&maximum_into));
+  m.impl("maximum_jvp", TORCH_BOX(&maximum_jvp));
+  m.impl("maximum_vjp", TORCH_BOX(&maximum_vjp));
+}
+
+}  // namespace paddle_ops

@@ -1,0 +1,215 @@
+// Reductions along axes, and their derivative where it is a constant linear map.
+#include "ops/tensors.h"
+
+namespace paddle_ops {
+namespace {
+
+template <class T>
+struct IsNonzero {
+  ELEMENTWISE uint8_t operator()(T x) const {
+    if constexpr (is_complex<T>) {
+      return (x.re != 0) | (x.im != 0);
+    } else {
+      return ordered(x) != 0;
+    }
+  }
+};
+
+template <class Out, class Acc>
+struct FinishMean {
+  int64_t count;
+  ELEMENTWISE void operator()(Out& out, Acc total) const {
+    out = mean_of<Out>(total, count, false);
+  }
+};
+
+template <class T, class Count>
+struct MeanOfWinners {
+  ELEMENTWISE void operator()(T& out, double total, Count winners) const {
+    out = cast<T>(divided(total, winners));
+  }
+};
+
+// Which dimensions of a shape are reduced.
+struct Axes {
+  Axes(const Shape& members, const Shape& axes, bool keepdim)
+      : members(members), cells(members), keepdim_(keepdim), reduced_(members.size()) {
+    for (int64_t axis : axes) {
+      const int64_t d = dim_of(axis, std::ssize(members)) + std::ssize(members);
+      require(!reduced_[d], "an axis is given twice");
+      reduced_[d] = true;
+      cells[d] = 1;
+    }
+    count = numel(cells) ? numel(members) / numel(cells) : 0;
+    for (size_t d = 0; d < members.size(); ++d) {
+      if (keepdim || !reduced_[d]) result.push_back(cells[d]);
+    }
+  }
+
+  // An array of the result's shape, seen with size 1 where a dimension was dropped.
+  Array kept(Array array) const {
+    require(array.sizes == result, "an operand does not have the result's shape");
+    for (size_t d = 0; d < members.size() && !keepdim_; ++d) {
+      if (reduced_[d]) array.strides.insert(array.strides.begin() + d, 0);
+    }
+    array.sizes = cells;
+    return array;
+  }
+
+  Shape members, cells, result;
+  int64_t count;  // of members in a cell
+
+ private:
+  bool keepdim_;
+  std::vector<bool> reduced_;
+};
+
+template <class C, class Out, class Term>
+void reduce_to(const Term& term, Operands operands) {
+  reduce<C>(term, Convert<Out, typename C::Acc>{}, operands);
+}
+
+template <class Out, class T>
+void sum_or_mean(Reduce kind, const Array& out, const Array& x, int64_t count) {
+  if (kind == Reduce::kMean) {
+    require(count || !is_integer<T>, "the integer mean of no elements is undefined");
+    return reduce<Add<MeanAcc<T>>>(Itself<T>{}, FinishMean<Out, MeanAcc<T>>{count}, {out, x});
+  }
+  using Sum = std::conditional_t<is_integer<T>, int64_t, Out>;
+  if (count == 0) return copy(out, Zero(sizeof(Sum)));
+  reduce_to<Add<Wide<T>>, Sum>(Itself<T>{}, {out, x});
+}
+
+template <class T>
+void run(Reduce kind, const Array& out, const Array& x, int64_t count) {
+  switch (kind) {
+    case Reduce::kAdd:
+    case Reduce::kMean:
+      if constexpr (Floating<T>) {
+        if (out.width == 8) return sum_or_mean<double, T>(kind, out, x, count);
+        if (out.width == 4) return sum_or_mean<float, T>(kind, out, x, count);
+      }
+      return sum_or_mean<T, T>(kind, out, x, count);
+    case Reduce::kMul:
+      return reduce_to<Mul<Wide<T>>, std::conditional_t<is_integer<T>, int64_t, T>>(Itself<T>{},
+                                                                                    {out, x});
+    case Reduce::kAll:
+      if (count == 0) return copy(out, Constant<uint8_t>(1));
+      return reduce_to<Min<uint8_t>, uint8_t>(IsNonzero<T>{}, {out, x});
+    case Reduce::kAny:
+      return reduce_to<Max<uint8_t>, uint8_t>(IsNonzero<T>{}, {out, x});
+    default:
+      require(kind != Reduce::kAssign, "the reduction is unknown");
+      require(Ordered<T>, "complex numbers have no order");
+      require(count, "the max or min of no elements is undefined");
+      if constexpr (Ordered<T>) {
+        if (kind == Reduce::kMax) return reduce_to<Max<T>, T>(Itself<T>{}, {out, x});
+        reduce_to<Min<T>, T>(Itself<T>{}, {out, x});
+      }
+  }
+}
+
+// `wider` asks for a floating sum or mean in float32 or float64.
+ScalarType result_dtype(Reduce kind, const Buffer& x, std::optional<ScalarType> wider) {
+  ScalarType dtype = x.tensor.scalar_type();
+  dispatch(dtype, [&]<class T>() {
+    if (wider) {
+      require(Floating<T> && (kind == Reduce::kAdd || kind == Reduce::kMean) &&
+                  (wider == ScalarType::Double || (wider == ScalarType::Float && sizeof(T) <= 4)),
+              "dtype must widen a floating sum or mean to float32 or float64");
+      dtype = *wider;
+    }
+    if (is_integer<T> && (kind == Reduce::kAdd || kind == Reduce::kMul)) dtype = ScalarType::Long;
+    if (kind == Reduce::kAll || kind == Reduce::kAny) dtype = ScalarType::Bool;
+  });
+  return dtype;
+}
+
+Tensor reduce_op(const Tensor& x_, const Shape& axes_, const std::string& name, bool keepdim,
+                 std::optional<ScalarType> dtype) {
+  const DeviceScope scope(x_.get());
+  const Buffer x = input(x_);
+  // Bools are summed and multiplied as numbers.
+  const Reduce kind = parse_reduce(name, name == "mean" ? x_.scalar_type() : ScalarType::Byte);
+  const Axes axes(x.sizes, axes_, keepdim);
+  const Buffer out = output(axes.result, result_dtype(kind, x, dtype));
+  if (numel(axes.result) == 0) return out.tensor;
+  dispatch(x_.scalar_type(), [&]<class T>() { run<T>(kind, axes.kept(out), x, axes.count); });
+  return out.tensor;
+}
+
+template <class T, class Count>
+Buffer count_winners(const Axes& axes, const Array& x, const Array& result) {
+  Buffer winners = scratch(axes.cells, sizeof(Count));
+  reduce_to<Add<Count>, Count>(IsWinner<T, Count>{}, {winners, x, result});
+  return winners;
+}
+
+// The derivative of max or min: the mean of the winners' tangents.
+Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, const Shape& axes_,
+                    bool keepdim) {
+  const DeviceScope scope(x_.get());
+  const Buffer x = input(x_), dx = input_like(dx_, x);
+  require(dx.sizes == x.sizes, "dx does not have the shape of x");
+  const Axes axes(x.sizes, axes_, keepdim);
+  const Array result = axes.kept(input_like(result_, x));
+  const Buffer out = output(axes.result, x_.scalar_type()), total = scratch(axes.cells, 8);
+  dispatch_some(x_.scalar_type(), [&]<Floating T>() {
+    reduce_to<Add<double>, double>(OfWinner<T>{}, {total, dx, x, result});
+    dispatch_count(axes.count, [&]<class Count>() {
+      map(MeanOfWinners<T, Count>{},
+          {axes.kept(out), total, count_winners<T, Count>(axes, x, result)});
+    });
+  });
+  return out.tensor;
+}
+
+// Its transpose: the winners share the gradient.
+Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_,
+                    const Shape& axes_, bool keepdim) {
+  const DeviceScope scope(x_.get());
+  const Buffer x = input(x_);
+  const Axes axes(x.sizes, axes_, keepdim);
+  const Array grad = axes.kept(input_like(grad_, x)), result = axes.kept(input_like(result_, x));
+  const Buffer out = output_like(x.sizes, x_.scalar_type(), {&x});
+  const Buffer share = scratch(axes.cells, x.width);
+  dispatch_some(x_.scalar_type(), [&]<Floating T>() {
+    dispatch_count(axes.count, [&]<class Count>() {
+      map(Divide<T, Count>{}, {share, grad, count_winners<T, Count>(axes, x, result)});
+    });
+    map(ToWinner<T>{}, {out, share, x, result});
+  });
+  return out.tensor;
+}
+
+// The transpose of a sum or a mean: every member gets its cell's gradient, or its share of it.
+Tensor spread(const Tensor& grad_, const Shape& shape, const Shape& axes_, bool keepdim,
+              bool mean) {
+  const DeviceScope scope(grad_.get());
+  const Axes axes(shape, axes_, keepdim);
+  const Array grad = axes.kept(input(grad_));
+  const Buffer out = output(shape, grad_.scalar_type());
+  if (!mean) {
+    copy(out, grad);
+    return out.tensor;
+  }
+  const Buffer share = axes.cells == shape ? out : scratch(axes.cells, grad.width);
+  dispatch_some(grad_.scalar_type(), [&]<Differentiable T>() {
+    dispatch_count(axes.count, [&]<class Count>() {
+      map(Divide<T, Count>{}, {share, grad, Constant<Count>(axes.count)});
+    });
+  });
+  if (axes.cells != shape) copy(out, share);
+  return out.tensor;
+}
+
+}  // namespace
+
+REGISTER_KERNELS(m) {
+  m.impl("reduce", TORCH_BOX(&reduce_op));
+  m.impl("spread", TORCH_BOX(&spread));
+  m.impl("extremum_jvp", TORCH_BOX(&extremum_jvp));
+  m.impl("extremum_vjp", TORCH_BOX(&extremum_vjp));
+}
+
+}  // namespace paddle_ops

@@ -1,0 +1,136 @@
+// Between torch's tensors and the arrays that loops work on.
+//
+// The public functions check their arguments and word the errors. The checks in this folder are
+// there to make direct calls of the operators safe.
+#pragma once
+
+#include <torch/csrc/stable/library.h>
+#include <torch/csrc/stable/ops.h>
+#include <torch/csrc/stable/tensor.h>
+
+#include <optional>
+
+#include "engine.h"
+
+namespace paddle_ops {
+
+using torch::headeronly::ScalarType;
+using torch::stable::Tensor;
+
+// An array together with the tensor that keeps its memory alive.
+struct Buffer : Array {
+  Tensor tensor;
+};
+
+// A tensor that is only read.
+Buffer input(const Tensor& tensor);
+// The same, for one that must have the dtype of `other`.
+Buffer input_like(const Tensor& tensor, const Buffer& other);
+// A tensor of the caller's that is written.
+Buffer target(const Tensor& tensor, const Shape& shape, const Buffer& like);
+// `source`, or a copy of it if writing to `out` could change it.
+Buffer apart_from(const Array& out, Buffer source);
+
+// A new contiguous tensor.
+Buffer output(const Shape& shape, ScalarType dtype);
+// A new tensor laid out as the first of `models` that has this shape and no gaps, if one does.
+Buffer output_like(const Shape& shape, ScalarType dtype, std::initializer_list<const Array*> models);
+// What an operator returns for a result that was not asked for.
+Buffer no_output(ScalarType dtype);
+// Contiguous working memory. With `sparse`, few of its elements will be touched.
+Buffer scratch(const Shape& shape, int64_t width, bool sparse = false);
+
+template <class T>
+Buffer filled(const Shape& shape, T value) {
+  Buffer buffer = scratch(shape, sizeof(T));
+  copy(buffer, Constant<T>(value));
+  return buffer;
+}
+
+// Zero, in any dtype of this width.
+struct Zero : Constant<Complex<double>> {
+  explicit Zero(int64_t bytes) : Constant({}) { width = bytes; }
+};
+
+inline bool same_elements(const Array& a, const Array& b) {
+  return a.data == b.data && a.sizes == b.sizes && a.strides == b.strides;
+}
+
+void require_broadcasts(const Array& array, const Shape& shape);
+
+// Counts `axis` from the end.
+int64_t dim_of(int64_t axis, int64_t rank);
+
+// Calls f.operator()<T>() with the element type of a dtype. Bool is stored as uint8.
+template <class F>
+void dispatch(ScalarType dtype, const F& f) {
+  switch (dtype) {
+    case ScalarType::Bool:
+    case ScalarType::Byte:
+      return f.template operator()<uint8_t>();
+    case ScalarType::Char:
+      return f.template operator()<int8_t>();
+    case ScalarType::Short:
+      return f.template operator()<int16_t>();
+    case ScalarType::Int:
+      return f.template operator()<int32_t>();
+    case ScalarType::Long:
+      return f.template operator()<int64_t>();
+    case ScalarType::Half:
+      return f.template operator()<Half>();
+    case ScalarType::BFloat16:
+      return f.template operator()<BFloat16>();
+    case ScalarType::Float:
+      return f.template operator()<float>();
+    case ScalarType::Double:
+      return f.template operator()<double>();
+    case ScalarType::ComplexFloat:
+      return f.template operator()<Complex<float>>();
+    case ScalarType::ComplexDouble:
+      return f.template operator()<Complex<double>>();
+    default:
+      require(false, "the dtype is not supported");
+  }
+}
+
+// The same, where `f` constrains T to the types that it supports.
+template <class F>
+void dispatch_some(ScalarType dtype, const F& f) {
+  dispatch(dtype, [&]<class T>() {
+    if constexpr (requires { f.template operator()<T>(); }) {
+      f.template operator()<T>();
+    } else {
+      require(false, "the dtype is not supported by this operation");
+    }
+  });
+}
+
+// For moving data, which needs no more than a type of the right width.
+template <class F>
+void dispatch_width(int64_t width, const F& f) {
+  if (width == 1) return f.template operator()<uint8_t>();
+  if (width == 2) return f.template operator()<int16_t>();
+  if (width == 4) return f.template operator()<int32_t>();
+  if (width == 8) return f.template operator()<int64_t>();
+  f.template operator()<Complex<double>>();
+}
+
+template <class T>
+concept Ordered = !is_complex<T>;
+template <class T>
+concept Differentiable = !is_integer<T>;
+template <class T>
+concept Floating = Ordered<T> && Differentiable<T>;
+
+// Calls f.operator()<Count>() with an integer type that can count `most` things, and one more.
+template <class F>
+void dispatch_count(int64_t most, const F& f) {
+  most < INT32_MAX ? f.template operator()<int32_t>() : f.template operator()<int64_t>();
+}
+
+enum class Reduce { kAssign, kAdd, kMul, kMean, kMax, kMin, kAll, kAny };
+
+// On bool, add is max and mul is min.
+Reduce parse_reduce(const std::string& name, ScalarType dtype);
+
+}  // namespace paddle_ops

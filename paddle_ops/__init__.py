@@ -1,0 +1,39 @@
+"""PaddlePaddle's operators on torch tensors, with exact derivatives of every order."""
+
+from paddle_ops import _library
+from paddle_ops.diagonals import diagonal, diagonal_scatter
+from paddle_ops.elementwise import maximum, minimum
+from paddle_ops.indexing import (
+    index_add,
+    index_add_,
+    index_select,
+    put_along_axis,
+    put_along_axis_,
+    take_along_axis,
+)
+from paddle_ops.reduction import all, amax, amin, any, max, mean, min, prod, sum
+
+__version__ = "0.1.0"
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "diagonal",
+    "diagonal_scatter",
+    "index_add",
+    "index_add_",
+    "index_select",
+    "max",
+    "maximum",
+    "mean",
+    "min",
+    "minimum",
+    "prod",
+    "put_along_axis",
+    "put_along_axis_",
+    "sum",
+    "take_along_axis",
+]
+
+_library.load()

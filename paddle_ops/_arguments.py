@@ -1,0 +1,183 @@
+"""What all public functions accept, and how they refuse the rest."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any, ParamSpec, SupportsIndex
+
+import numpy as np
+import torch
+from torch import Tensor
+
+P = ParamSpec("P")
+Number = bool | int | float | complex
+
+REAL_FLOATING = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+DTYPES = frozenset((*REAL_FLOATING, *INTEGERS, torch.bool, torch.complex64, torch.complex128))
+
+# Paddle's name of a parameter, and torch's.
+TORCH_SPELLINGS = {
+    "x": "input",
+    "arr": "input",
+    "y": "other",
+    "axis": "dim",
+    "axis1": "dim1",
+    "axis2": "dim2",
+    "indices": "index",
+    "values": "src",
+    "value": "source",
+}
+
+REDUCTIONS = {
+    "assign": "assign",
+    "add": "add",
+    "sum": "add",
+    "mul": "mul",
+    "multiply": "mul",
+    "prod": "mul",
+    "mean": "mean",
+    "amax": "amax",
+    "max": "amax",
+    "amin": "amin",
+    "min": "amin",
+}
+
+
+def public(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Accepts torch's keywords and `name=`, and puts the function's name in its errors."""
+    name = function.__name__
+    parameters = list(inspect.signature(function).parameters)
+    aliases = {TORCH_SPELLINGS[p]: p for p in parameters if p in TORCH_SPELLINGS}
+    has_torch_order = parameters[1:3] == ["index", "axis"]
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Tensor:
+        if kwargs:
+            kwargs.pop("name", None)
+            if "dim" in kwargs and name in ("max", "min"):
+                raise TypeError(
+                    f"{name}: returns no indices, unlike torch.{name}(dim=); use a{name}, or axis="
+                )
+            for alias in [key for key in kwargs if key in aliases]:
+                if aliases[alias] in kwargs:
+                    raise TypeError(f"{name}: got both {aliases[alias]}= and its alias {alias}=")
+                kwargs[aliases[alias]] = kwargs.pop(alias)
+            if has_torch_order and len(args) == 2 and "index" in kwargs:  # f(x, dim, index=...)
+                args = (*args, kwargs.pop("index"))
+        try:
+            return function(*args, **kwargs)
+        except (TypeError, ValueError, IndexError) as error:
+            if not str(error).startswith(f"{name}()"):
+                error.args = (f"{name}: {error}",)
+            raise
+
+    return wrapper
+
+
+def shape_of(tensor: Tensor) -> str:
+    return str(list(tensor.shape))
+
+
+def check_tensor(name: str, tensor: Any) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
+    if tensor.dtype not in DTYPES:
+        raise TypeError(f"{name} has dtype {tensor.dtype}, which is not supported")
+
+
+def check_index(name: str, index: Any) -> None:
+    check_tensor(name, index)
+    if index.dtype is not torch.int64 and index.dtype is not torch.int32:
+        raise TypeError(f"{name} must be int32 or int64, not {index.dtype}")
+
+
+def as_integer(name: str, value: SupportsIndex) -> int:
+    if type(value) is int or isinstance(value, torch.SymInt):
+        return value  # type: ignore[return-value]
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, not {type(value).__name__}") from None
+
+
+def as_axis(name: str, axis: SupportsIndex, tensor: Tensor) -> int:
+    """The axis counted from the front. A 0-d tensor has the axes of a 1-D one."""
+    number = axis if type(axis) is int else as_integer(name, axis)
+    rank = tensor.dim() or 1
+    if not -rank <= number < rank:
+        raise IndexError(f"{name} {number} is out of range for shape {shape_of(tensor)}")
+    return number % rank
+
+
+def as_reduction(name: str, reduce: str, dtype: torch.dtype) -> str:
+    kind = REDUCTIONS.get(reduce) if isinstance(reduce, str) else None
+    if kind is None:
+        raise ValueError(f"{name} must be one of {', '.join(REDUCTIONS)}, not {reduce!r}")
+    check_reducible(kind, dtype)
+    return kind
+
+
+def check_reducible(kind: str, dtype: torch.dtype) -> None:
+    if dtype.is_complex and kind in ("amax", "amin"):
+        raise TypeError(f"{dtype} has no order, so no max or min")
+    if dtype is torch.bool and kind == "mean":
+        raise TypeError("torch.bool has no mean")
+
+
+def as_number(name: str, value: Any) -> Number:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, (int, float, complex, torch.SymInt, torch.SymFloat)):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    return value  # type: ignore[return-value]
+
+
+def fit_number(name: str, value: Any, dtype: torch.dtype) -> Number:
+    """The number as the Python type of a dtype, which may round it only if it is floating."""
+    number: Any = as_number(name, value)
+    if dtype.is_complex:
+        return complex(number)
+    if not isinstance(number, complex) or number.imag == 0:
+        real = number.real if isinstance(number, complex) else number
+        if dtype.is_floating_point:
+            return real * 1.0
+        low, high = (0, 1) if dtype is torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        if low <= real <= high and real % 1 == 0:
+            return torch.sym_int(real)
+    raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
+
+
+def number_as_tensor(name: str, value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    number = fit_number(name, value, dtype)
+    # Through the widest type, where a number beyond a floating dtype's range rounds to infinity.
+    wide = torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else dtype
+    return torch.scalar_tensor(number, dtype=wide, device=device).to(dtype)
+
+
+def same_dtype(
+    names: tuple[str, str], x: Tensor, y: Tensor, in_place: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Two operands of one dtype. Only autocast makes them so."""
+    if x.dtype is y.dtype:
+        return x, y
+    if x.is_floating_point() and y.is_floating_point() and is_autocasting(x.device.type):
+        dtype = x.dtype if in_place else torch.promote_types(x.dtype, y.dtype)
+        return x.to(dtype), y.to(dtype)
+    raise TypeError(f"{names[1]} has dtype {y.dtype}, but {names[0]} has {x.dtype}")
+
+
+def is_autocasting(device: str) -> bool:
+    return device != "meta" and torch.is_autocast_enabled(device)
+
+
+def broadcasts_to(shape: torch.Size, target: list[int]) -> bool:
+    if len(shape) > len(target):
+        return False
+    for size, wanted in zip(shape[::-1], target[::-1]):  # noqa: B905, SIM110
+        if size != wanted and size != 1:
+            return False
+    return True

@@ -1,0 +1,196 @@
+"""Installs rules in torch's dispatcher. Every private name of torch that we use is in this file.
+
+A rule is the operator's Autograd kernel rather than a wrapper around it, so that torch.export,
+torch.compile and nested torch.func transforms all see one differentiable operator.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+from torch.compiler import is_compiling
+from torch.overrides import has_torch_function
+
+Context = Any  # torch's class for `ctx` declares neither its own attributes nor ours
+Gradients = tuple[Tensor | None, ...]
+BatchDims = Sequence[int | None]
+
+LIBRARY = torch.library.Library("paddle_ops", "DEF")
+
+_below_autograd = torch._C._AutoDispatchBelowAutograd
+_is_transforming = torch._C._are_functorch_transforms_active
+_is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
+_is_grad_enabled = torch.is_grad_enabled
+
+
+class Rule(torch.autograd.Function):
+    """One operator. Besides `forward`, `backward` and `jvp`, a subclass has these static methods:
+
+    fake(*args): an empty result of the right shape, strides and dtype.
+    batch(size, dims, *args): the result, batch first, for arguments batched along `dims`.
+
+    Tensors come first in a schema. `backward` may leave out trailing Nones, and `jvp` gets only
+    the tensors' tangents. A gradient or tangent of zero arrives as None.
+    """
+
+    schema: ClassVar[str]
+    kernel: ClassVar[Callable[..., Any]]  # the operator itself, for `forward` to call
+    fake: ClassVar[Callable[..., Any]]
+    batch: ClassVar[Callable[..., Any]]
+
+
+def save(ctx: Context, *tensors: Tensor | None) -> None:
+    ctx.save_for_backward(*tensors)
+    ctx.saved_for_forward = tensors
+
+
+def primals(ctx: Context) -> list[Any]:
+    """The saved tensors for `jvp`: without this level's tangents, but with those of outer ones."""
+    return [t if t is None else forward_ad.unpack_dual(t, level=0).primal for t in ctx.saved_tensors]
+
+
+def is_differentiated(*tensors: Tensor | None) -> bool:
+    """Whether anything may ask for a derivative of what is computed from these tensors."""
+    if forward_ad._current_level >= 0 or _is_transforming():
+        return True
+    if _is_grad_enabled():
+        for tensor in tensors:
+            # The tensors of is_grads_batched=True hide whether they require grad.
+            if tensor is not None and (tensor.requires_grad or _is_legacy_batched(tensor)):
+                return True
+    return False
+
+
+def is_eager() -> bool:
+    """Whether tensors are what they seem: not traced, and not wrapped by torch.func."""
+    return not (is_compiling() or _is_transforming())
+
+
+def shares_storage(a: Tensor, b: Tensor) -> bool:
+    return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
+
+
+def base_of(tensor: Tensor) -> Tensor:
+    """The tensor that this is a view of, or else itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
+def _define(schema: str) -> Any:
+    name = LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    return getattr(torch.ops.paddle_ops, name).default
+
+
+def _single_level(rule: type[Rule], tensors: int, arguments: int) -> Any:
+    """A twin of the rule that handles one level of differentiation, as torch.func's own do."""
+    nones = (None,) * (arguments + 1)
+
+    def forward(ctx: Context, *args: Any) -> Any:
+        *args, modes = args  # type: ignore[assignment]
+        ctx.set_materialize_grads(False)
+        with _below_autograd():
+            if modes is None:
+                return rule.forward(ctx, *args)
+            # Function.apply turns both modes off, but outer transforms need them as they were.
+            with torch.set_grad_enabled(modes[0]), forward_ad._set_fwd_grad_enabled(modes[1]):
+                return rule.forward(ctx, *args)
+
+    def backward(ctx: Context, *grads: Tensor | None) -> Gradients:
+        if grads[0] is None and grads[-1] is None:
+            return nones
+        result: Gradients = rule.backward(ctx, *grads)
+        return result + nones[len(result) :]
+
+    def jvp(ctx: Context, *tangents: Tensor | None) -> Any:
+        with forward_ad._set_fwd_grad_enabled(True):
+            return rule.jvp(ctx, *tangents[:tensors])
+
+    methods = {f.__name__: staticmethod(f) for f in (forward, backward, jvp)}  # type: ignore
+    return type(rule.__name__, (_SingleLevelFunction,), methods).apply  # type: ignore[attr-defined]
+
+
+def operator(rule: type[Rule]) -> Callable[..., Any]:
+    """Registers a rule, and returns the quickest way to call its operator with all arguments."""
+    op = _define(rule.schema)
+    kernel = rule.kernel = op._op
+    parameters = op._schema.arguments
+    defaults = tuple(parameter.default_value for parameter in parameters)
+    tensors = sum("Tensor" in str(parameter.type) for parameter in parameters)
+    apply = _single_level(rule, tensors, len(parameters))
+
+    def complete(args: tuple[Any, ...]) -> tuple[Any, ...]:
+        return args + defaults[len(args) :]  # the dispatcher drops trailing defaults
+
+    def autograd(*args: Any) -> Any:
+        if _is_transforming():
+            modes = _is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+            with enable_single_level_autograd_function():
+                return apply(*complete(args), modes)
+        if is_differentiated(*args[:tensors]):
+            return apply(*complete(args), None)
+        with _below_autograd():
+            return kernel(*args)
+
+    def vmap(info: Any, dims: BatchDims, *args: Any) -> Any:
+        result = rule.batch(info.batch_size, dims, *complete(args))
+        if isinstance(result, Tensor):
+            return result, 0
+        # A result that was not asked for is None here, and empty for the caller.
+        return (
+            tuple(args[0].new_empty(0) if r is None else r for r in result),
+            tuple(None if r is None else 0 for r in result),
+        )
+
+    def call(*args: Any) -> Any:
+        if is_compiling():
+            return op(*args)
+        operands = args[:tensors]
+        if not is_differentiated(*operands):
+            with _below_autograd():
+                return kernel(*args)
+        # Where the dispatcher would go straight to `autograd`, save the trip.
+        if _is_transforming() or has_torch_function(operands):
+            return op(*args)
+        for tensor in operands:
+            if tensor is not None and _is_legacy_batched(tensor):
+                return op(*args)
+        return apply(*args, None)
+
+    LIBRARY.impl(op, autograd, "Autograd")
+    torch.library.register_fake(op, lambda *args: rule.fake(*complete(args)), lib=LIBRARY)
+    torch.library.register_vmap(op, vmap, lib=LIBRARY)
+    return call
+
+
+def writer(rule: type[Rule]) -> Callable[..., None]:
+    """Registers `<name>_into(out, ...)`, which writes a rule's result and has no derivative."""
+    name, parameters = rule.schema.split(" -> ")[0].split("(", 1)
+    op = _define(f"{name}_into(Tensor(a!) out, {parameters} -> ()")
+
+    def write(out: Tensor, *args: Any) -> None:
+        with _below_autograd():
+            op(out, *args)
+        torch._C._increment_version((out,))
+
+    def autograd(*args: Any) -> None:
+        if _is_grad_enabled() and any(isinstance(a, Tensor) and a.requires_grad for a in args):
+            raise ValueError(f"{name}_into has no derivative: use {name}")
+        write(*args)
+
+    def by_copy(out: Tensor, *args: Any) -> None:
+        out.copy_(rule.kernel(*args))
+
+    LIBRARY.impl(op, autograd, "Autograd")
+    LIBRARY.impl(op, by_copy, "FuncTorchBatchedDecomposition")
+    torch.library.register_fake(op, lambda *args: None, lib=LIBRARY)
+    return write
+
+
+def composite(schema: str, function: Callable[..., Any]) -> None:
+    """Registers an operator that is made of torch's own, and differentiated through them."""
+    op = _define(schema)
+    LIBRARY.impl(op, function, "CompositeImplicitAutograd")
+    LIBRARY.impl(op, function, "FuncTorchBatchedDecomposition")

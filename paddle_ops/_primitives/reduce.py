@@ -1,0 +1,200 @@
+"""Reductions along axes, and the derivative of max and min: a linear map and its transpose."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from paddle_ops._primitives import product
+from paddle_ops._primitives.dispatch import (
+    BatchDims,
+    Context,
+    Gradients,
+    Rule,
+    is_differentiated,
+    operator,
+    primals,
+    save,
+)
+from paddle_ops._primitives.shapes import (
+    Shape,
+    batch_constant,
+    batch_first,
+    empty_like_first,
+    from_end,
+    or_zeros,
+    unbatched_rank,
+)
+from paddle_ops._primitives.spread import spread, whole_batch
+
+POINT = "Tensor x, Tensor result, int[] axes, bool keepdim"
+
+
+def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> list[int]:
+    gone = [from_end(axis, len(shape)) + len(shape) for axis in axes]
+    return [1 if d in gone else size for d, size in enumerate(shape) if keepdim or d not in gone]
+
+
+def reduced_dtype(dtype: torch.dtype, kind: str) -> torch.dtype:
+    if kind in ("all", "any"):
+        return torch.bool
+    counts = kind in ("add", "mul") and not (dtype.is_floating_point or dtype.is_complex)
+    return torch.int64 if counts else dtype
+
+
+class AsScatter:
+    """A product along axes, seen as a scatter of one long axis into a single cell."""
+
+    def __init__(self, x: Tensor, axes: Shape) -> None:
+        # In memory order, the reduced axes can usually be joined without a copy.
+        order = sorted(range(x.dim()), key=lambda d: -x.stride(d))
+        gone = [d for d in order if d in axes or d - x.dim() in axes]
+        self.axis = order.index(gone[-1]) + 1 - len(gone) if gone else 0
+        kept = [d for d in order if d not in gone]
+        self.order = kept[: self.axis] + gone + kept[self.axis :]
+        self.lanes = [x.shape[d] for d in kept]
+        self.shape, self.cells = x.shape, reduced_shape(x.shape, axes, True)
+        self.length = math.prod(x.shape[d] for d in gone)
+        self.index = torch.zeros((), dtype=torch.int64, device=x.device).expand(self.length)
+        ones = torch.ones([1] * (len(kept) + 1), dtype=x.dtype, device=x.device)
+        self.point = ones, self.join(x, self.length)
+
+    def join(self, tensor: Tensor, length: int) -> Tensor:
+        shape = [*self.lanes[: self.axis], length, *self.lanes[self.axis :]]
+        return tensor.permute(self.order).reshape(shape)
+
+    def split(self, tensor: Tensor, shape: Shape) -> Tensor:
+        back = [self.order.index(d) for d in range(len(shape))]
+        return tensor.reshape([shape[d] for d in self.order]).permute(back)
+
+    def gradient(self, grad: Tensor) -> Tensor:
+        grad = self.join(grad.reshape(self.cells), 1)
+        return self.split(product.gradient(grad, self.point, self.index, self.axis)[1], self.shape)
+
+    def tangent(self, dx: Tensor) -> Tensor:
+        direction = torch.zeros_like(self.point[0]), self.join(dx, self.length)
+        return self.split(product.tangent(self.point, direction, self.index, self.axis), self.cells)
+
+
+class Reduce(Rule):
+    schema = (
+        "reduce(Tensor x, int[] axes, str reduce, bool keepdim=False, ScalarType? dtype=None) "
+        "-> Tensor"
+    )
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, *options: Any) -> Tensor:
+        result = Reduce.kernel(x, *options)
+        if options[1] in ("amax", "amin"):
+            save(ctx, x, result)
+        elif options[1] == "mul":
+            save(ctx, x)
+        elif result.dtype == torch.bool:
+            ctx.mark_non_differentiable(result)
+        ctx.options, ctx.shape = options, x.shape
+        return result
+
+    @staticmethod
+    def backward(ctx: Context, grad: Tensor) -> Gradients:
+        axes, kind, keepdim, _ = ctx.options
+        if kind in ("amax", "amin"):
+            return (extremum_vjp(grad, *ctx.saved_tensors, axes, keepdim),)
+        if kind == "mul":
+            return (AsScatter(*ctx.saved_tensors, axes).gradient(grad),)
+        if is_differentiated(grad) or (kind == "mean" and grad.is_complex()):
+            return (spread(grad, ctx.shape, axes, keepdim, kind == "mean"),)
+        # Nothing will be summed back, so a view will do.
+        if kind == "mean":
+            grad = grad / math.prod(ctx.shape[axis] for axis in axes)
+        if not keepdim and grad.dim():
+            grad = grad.reshape(reduced_shape(ctx.shape, axes, True))
+        return (grad.expand(ctx.shape),)
+
+    @staticmethod
+    def jvp(ctx: Context, dx: Tensor) -> Tensor | None:
+        axes, kind, keepdim, _ = ctx.options
+        if kind in ("amax", "amin"):
+            return extremum_jvp(dx, *primals(ctx), axes, keepdim)
+        if kind == "mul":
+            tangent = AsScatter(*primals(ctx), axes).tangent(dx)
+            return tangent.reshape(reduced_shape(ctx.shape, axes, keepdim))
+        return None if kind in ("all", "any") else reduce(dx, *ctx.options)
+
+    @staticmethod
+    def fake(x: Tensor, axes: Shape, kind: str, keepdim: bool, dtype: torch.dtype | None) -> Tensor:
+        shape = reduced_shape(x.shape, axes, keepdim)
+        return x.new_empty(shape, dtype=dtype or reduced_dtype(x.dtype, kind))
+
+    @staticmethod
+    def batch(size: int, dims: BatchDims, x: Tensor, axes: Shape, *rest: Any) -> Tensor:
+        axes = [from_end(axis, x.dim() - 1) for axis in axes]
+        return reduce(batch_first(x, dims[0], 0), axes, *rest)
+
+
+def batch_extremum(size: int, dims: BatchDims, *args: Any) -> list[Any]:
+    linear, x, result, axes, keepdim = args
+    axes = [from_end(axis, unbatched_rank(x, dims[1])) for axis in axes]
+    point = batch_constant(x, dims[1], size, 0), batch_constant(result, dims[2], size, 0)
+    return [whole_batch(linear, dims[0], size, 0), *point, axes, keepdim]
+
+
+class ExtremumJvp(Rule):
+    schema = f"extremum_jvp(Tensor dx, {POINT}) -> Tensor"
+
+    @staticmethod
+    def forward(ctx: Context, dx: Tensor, x: Tensor, result: Tensor, *options: Any) -> Tensor:
+        save(ctx, x, result)
+        ctx.options = options
+        return ExtremumJvp.kernel(dx, x, result, *options)
+
+    @staticmethod
+    def backward(ctx: Context, grad: Tensor) -> Gradients:
+        needed = ctx.needs_input_grad[0]
+        return (extremum_vjp(grad, *ctx.saved_tensors, *ctx.options),) if needed else ()
+
+    @staticmethod
+    def jvp(ctx: Context, dx: Tensor | None, *_: Any) -> Tensor:
+        x, result = primals(ctx)
+        return extremum_jvp(or_zeros(dx, x.shape, x), x, result, *ctx.options)
+
+    @staticmethod
+    def fake(dx: Tensor, x: Tensor, result: Tensor, *_: Any) -> Tensor:
+        return result.new_empty(result.shape)
+
+    @staticmethod
+    def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
+        return extremum_jvp(*batch_extremum(size, dims, *args))
+
+
+class ExtremumVjp(Rule):
+    schema = f"extremum_vjp(Tensor grad, {POINT}) -> Tensor"
+
+    @staticmethod
+    def forward(ctx: Context, grad: Tensor, x: Tensor, result: Tensor, *options: Any) -> Tensor:
+        save(ctx, x, result)
+        ctx.options = options
+        return ExtremumVjp.kernel(grad, x, result, *options)
+
+    @staticmethod
+    def backward(ctx: Context, cotangent: Tensor) -> Gradients:
+        needed = ctx.needs_input_grad[0]
+        return (extremum_jvp(cotangent, *ctx.saved_tensors, *ctx.options),) if needed else ()
+
+    @staticmethod
+    def jvp(ctx: Context, dgrad: Tensor | None, *_: Any) -> Tensor:
+        x, result = primals(ctx)
+        return extremum_vjp(or_zeros(dgrad, result.shape, x), x, result, *ctx.options)
+
+    @staticmethod
+    def fake(grad: Tensor, x: Tensor, *_: Any) -> Tensor:
+        return empty_like_first(x.shape, x)
+
+    @staticmethod
+    def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
+        return extremum_vjp(*batch_extremum(size, dims, *args))
+
+
+reduce = operator(Reduce)
+extremum_jvp = operator(ExtremumJvp)
+extremum_vjp = operator(ExtremumVjp)

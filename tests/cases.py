@@ -1,0 +1,212 @@
+"""The table of calls that drives the tests of values, derivatives and transforms."""
+
+import zlib
+from dataclasses import dataclass
+
+import oracle
+import pytest
+import torch
+
+import paddle_ops
+
+FLOATING = [torch.float32, torch.float64, torch.float16, torch.bfloat16]
+COMPLEX = [torch.complex64, torch.complex128]
+INTEGERS = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
+DTYPES = [*FLOATING, *COMPLEX, *INTEGERS, torch.bool]
+SCATTER_REDUCTIONS = ["assign", "add", "mul", "mean", "amax", "amin"]
+
+
+def supports(kind, dtype):
+    if kind in ("amax", "amin", "max", "min", "maximum", "minimum"):
+        return not dtype.is_complex
+    return kind != "mean" or dtype != torch.bool
+
+
+class Data:
+    """A tensor of the dtype under test, with this many zeros."""
+
+    def __init__(self, *shape, zeros=0):
+        self.shape, self.zeros = shape, zeros
+
+    def make(self, dtype, generator, smooth):
+        if smooth:  # no ties, so that finite differences work
+            tensor = torch.randn(self.shape, dtype=dtype, generator=generator)
+        else:  # many ties, and no rounding
+            tensor = torch.randint(-2, 4, (2, *self.shape), generator=generator)
+            tensor = tensor[0] + 1j * tensor[1] if dtype.is_complex else tensor[0]
+        tensor.view(-1)[: 2 * self.zeros : 2] = 0
+        return tensor.to(dtype, copy=True)
+
+
+class Ids:
+    """An index into an axis of this size, with negative values and duplicates."""
+
+    def __init__(self, *shape, size, dtype=torch.int64):
+        self.shape, self.size, self.dtype = shape, size, dtype
+
+    def make(self, dtype, generator, smooth):
+        high = max(self.size, 1)
+        return torch.randint(-self.size, high, self.shape, generator=generator, dtype=self.dtype)
+
+
+@dataclass
+class Case:
+    name: str
+    label: str
+    args: tuple
+    kwargs: dict
+
+    @property
+    def kind(self):
+        return self.kwargs.get("reduce", self.name)
+
+    def tensors(self, dtype, device="cpu", smooth=False, seed=0):
+        generator = torch.Generator().manual_seed(zlib.crc32(self.label.encode()) + seed)
+        specs = [a for a in self.args if isinstance(a, Data | Ids)]
+        return [spec.make(dtype, generator, smooth).to(device) for spec in specs]
+
+    def arguments(self, tensors):
+        rest = iter(tensors)
+        return [next(rest) if isinstance(a, Data | Ids) else a for a in self.args]
+
+    def function(self):
+        """A pure function of the tensors."""
+        function, in_place = getattr(paddle_ops, self.name), self.name.endswith("_")
+
+        def call(*tensors):
+            if in_place:
+                tensors = tensors[0].clone(), *tensors[1:]
+            result = function(*self.arguments(tensors), **self.kwargs)
+            return tensors[0] if in_place else result
+
+        return call
+
+    def expected(self, tensors):
+        return oracle.expected(self.name, *self.arguments(tensors), **self.kwargs)
+
+
+CASES = []
+
+
+def row(name, label, *args, **kwargs):
+    settings = [f"{key}={value}" for key, value in kwargs.items()]
+    CASES.append(Case(name, "-".join([name, label, *settings]), args, kwargs))
+
+
+def put(label, *args, name="put_along_axis", both=False, **kwargs):
+    for reduce in SCATTER_REDUCTIONS:
+        row(name, label, *args, reduce=reduce, **kwargs)
+        if both:
+            row(name, label, *args, reduce=reduce, include_self=False, **kwargs)
+
+
+put("1d", Data(4), Ids(6, size=4), Data(6), 0, both=True)
+put("full", Data(2, 3, 2), Ids(2, 4, 2, size=3, dtype=torch.int32), Data(2, 4, 2), -2, both=True)
+put("rows", Data(2, 3), Ids(5, 1, size=2), Data(5, 3), 0, both=True)
+put("sparse", Data(2, 13), Ids(2, 2, size=2), Data(2, 2), 1, both=True)
+put("broadcast-values", Data(3, 2), Ids(4, 2, size=3), Data(2), 0)
+put("number", Data(3, 2), Ids(4, 1, size=3), 1, 0)
+put("corner", Data(3, 3), Ids(4, 2, size=3), Data(5, 3), 0, broadcast=False)
+put("0d", Data(), Ids(size=1), Data(), 0)
+put("no-ids", Data(3, 2), Ids(0, 2, size=3), Data(0, 2), 0, include_self=False)
+put("in-place", Data(3, 2), Ids(4, 2, size=3), Data(4, 2), 0, name="put_along_axis_")
+row("put_along_axis", "zeros", Data(2, zeros=1), Ids(6, size=1), Data(6, zeros=2), 0, reduce="mul")
+row("put_along_axis", "0d-values", Data(3, 3), Ids(2, 2, size=3), Data(), 1, broadcast=False)
+row("put_along_axis_", "corner", Data(3, 3), Ids(2, 2, size=3), Data(2, 2), 1, broadcast=False)
+
+row("take_along_axis", "full", Data(3, 4), Ids(3, 5, size=4), 1)
+row("take_along_axis", "broadcast-index", Data(3, 4), Ids(5, 1, size=3, dtype=torch.int32), 0)
+row("take_along_axis", "broadcast-both", Data(1, 3, 2), Ids(2, 4, 1, size=3), -2)
+row("take_along_axis", "corner", Data(3, 4), Ids(5, 2, size=3), 0, broadcast=False)
+row("take_along_axis", "0d", Data(), Ids(size=1), -1)
+row("take_along_axis", "empty", Data(0, 4), Ids(0, 2, size=4), 1)
+
+row("index_select", "rows", Data(4, 3), Ids(6, size=4))
+row("index_select", "middle", Data(2, 3, 2), Ids(4, size=3, dtype=torch.int32), axis=-2)
+row("index_select", "column-index", Data(2, 4), Ids(3, 1, size=4), axis=1)
+row("index_select", "0d-index", Data(4, 2), Ids(size=4))
+row("index_select", "0d", Data(), Ids(1, size=1))
+row("index_select", "no-ids", Data(4, 2), Ids(0, size=4))
+
+for name in ("index_add", "index_add_"):
+    row(name, "rows", Data(3, 2), Ids(5, size=3), 0, Data(5, 2))
+    row(name, "last", Data(2, 3), Ids(4, size=3, dtype=torch.int32), -1, Data(2, 4), alpha=3)
+row("index_add", "1d", Data(9), Ids(2, size=1), 0, Data(2), alpha=0)
+row("index_add", "0d", Data(), Ids(1, size=1), 0, Data())
+
+for name in oracle.REDUCTIONS:
+    row(name, "everything", Data(2, 3))
+    row(name, "inner", Data(3, 4), axis=-1)
+    row(name, "several", Data(2, 2, 2), axis=(2, 0), keepdim=True)
+    row(name, "0d", Data(), axis=0)
+    row(name, "empty-result", Data(0, 2), axis=1)
+row("prod", "zeros", Data(2, 5, zeros=4), axis=1)
+row("prod", "outer", Data(4, 2, zeros=1), axis=0)
+row("sum", "no-elements", Data(2, 0), axis=1)
+row("prod", "no-elements", Data(2, 0), axis=1)
+
+for name in ("maximum", "minimum"):
+    row(name, "equal", Data(2, 3), Data(2, 3))
+    row(name, "row", Data(2, 3), Data(3))
+    row(name, "outer", Data(2, 1), Data(1, 3))
+    row(name, "0d", Data(), Data(4))
+    row(name, "number", Data(4), True)
+    row(name, "empty", Data(0, 1), Data(1, 2))
+
+row("diagonal", "main", Data(3, 4))
+row("diagonal", "batched", Data(3, 2, 4), offset=-1, axis1=2, axis2=0)
+row("diagonal", "past-the-edge", Data(3, 4), offset=9)
+row("diagonal_scatter", "main", Data(3, 4), Data(3))
+row("diagonal_scatter", "batched", Data(3, 2, 4), Data(2, 2), offset=1, axis1=-1, axis2=0)
+row("diagonal_scatter", "past-the-edge", Data(3, 4), Data(0), offset=-5)
+
+DIFFERENTIABLE = [case for case in CASES if case.name not in ("all", "any")]
+
+
+def each(cases):
+    return pytest.mark.parametrize("case", cases, ids=lambda case: case.label)
+
+
+def is_data(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def of_data(function, tensors):
+    """The function with its indices fixed, and leaves to call it with."""
+
+    def call(*data):
+        rest = iter(data)
+        return function(*(next(rest) if is_data(t) else t for t in tensors))
+
+    return call, tuple(t.detach().requires_grad_() for t in tensors if is_data(t))
+
+
+def assert_close(actual, expected, **tolerances):
+    torch.testing.assert_close(actual, expected, equal_nan=True, check_device=False, **tolerances)
+
+
+def assert_equal(actual, expected):
+    if not isinstance(expected, torch.Tensor):
+        expected = torch.tensor(expected, dtype=actual.dtype)
+    assert_close(actual, expected, rtol=0, atol=0)
+
+
+def check_against_oracle(function, tensors, expected):
+    """Compares the value and, where there are any, the gradients."""
+    call, leaves = of_data(function, tensors)
+    result = call(*leaves)
+    assert_close(result, expected.value())
+    if not (leaves and is_data(result)):
+        return
+    cotangent = Data(*result.shape).make(result.dtype, torch.Generator().manual_seed(0), False)
+    actual = torch.autograd.grad(result, leaves, cotangent.to(result.device))
+    assert_close(list(actual), expected.gradients(cotangent)[: len(actual)])
+
+
+class Module(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors):
+        return self.function(*tensors)

@@ -1,0 +1,194 @@
+"""What each function should give, from loops over Python numbers. It shares no code with us.
+
+Every result element is some reduction of a list of input elements. Each function here only says
+which; `Expected` does the arithmetic, for values and for first derivatives.
+"""
+
+import itertools
+import math
+import operator
+from collections import defaultdict
+
+import numpy as np
+import torch
+
+KINDS = {"sum": "add", "multiply": "mul", "prod": "mul", "max": "amax", "min": "amin"}
+
+
+def is_exact(dtype):
+    return not (dtype.is_floating_point or dtype.is_complex)
+
+
+def wide(dtype):
+    return torch.int64 if is_exact(dtype) else torch.promote_types(dtype, torch.float64)
+
+
+class Expected:
+    """groups[i] lists the positions, in the inputs laid end to end, that make result element i."""
+
+    def __init__(self, kind, inputs, groups, shape, dtype, floor=False, weights=None):
+        self.kind, self.inputs, self.groups = KINDS.get(kind, kind), inputs, groups
+        self.shape, self.dtype, self.floor = tuple(shape), dtype, floor
+        self.weights = [
+            w for t, w in zip(inputs, weights or [1] * len(inputs), strict=True) for _ in range(t.numel())
+        ]
+        numbers = [n for t in inputs for n in t.detach().flatten().tolist()]
+        self.numbers = [n if w == 1 else n * w for n, w in zip(numbers, self.weights, strict=True)]
+
+    def _value(self, terms):
+        if self.kind == "assign":
+            return terms[-1]
+        if self.kind in ("amax", "amin"):
+            nan = any(t != t for t in terms)
+            return math.nan if nan else max(terms) if self.kind == "amax" else min(terms)
+        if self.kind == "mean" and is_exact(self.dtype):
+            total = sum(terms)
+            return total // len(terms) if self.floor or total > 0 else -(-total // len(terms))
+        if self.kind == "mean":
+            return sum(terms) / len(terms) if terms else math.nan
+        if self.kind == "mul" and is_exact(self.dtype) and self.dtype != torch.bool:
+            return list(itertools.accumulate(terms, lambda a, b: a * b % 2**64, initial=1))[-1]
+        return {"add": sum, "mul": math.prod, "all": all, "any": any}[self.kind](terms)
+
+    def _slopes(self, terms):
+        if self.kind == "assign":
+            return [0] * (len(terms) - 1) + [1]
+        if self.kind in ("amax", "amin"):
+            best = self._value(terms)
+            wins = [t == best or (t != t and best != best) for t in terms]
+            count = sum(wins)
+            return [win / count for win in wins]
+        if self.kind == "mul":
+            before = list(itertools.accumulate(terms, operator.mul, initial=1))
+            after = list(itertools.accumulate(terms[::-1], operator.mul, initial=1))[::-1]
+            return [before[i] * after[i + 1] for i in range(len(terms))]
+        return [1 / len(terms) if self.kind == "mean" else 1 for _ in terms]
+
+    def value(self):
+        values = [self._value([self.numbers[p] for p in group]) for group in self.groups]
+        if is_exact(self.dtype):
+            values = [(int(v) + 2**63) % 2**64 - 2**63 for v in values]
+        return torch.tensor(values, dtype=wide(self.dtype)).reshape(self.shape).to(self.dtype)
+
+    def gradients(self, cotangent):
+        """One for each input."""
+        totals = [0] * len(self.numbers)
+        for group, g in zip(self.groups, cotangent.flatten().tolist(), strict=True):
+            for p, slope in zip(group, self._slopes([self.numbers[p] for p in group]), strict=True):
+                if slope != 0 or self.kind == "mul":
+                    totals[p] += g * (slope * self.weights[p]).conjugate()
+        parts = torch.tensor(totals, dtype=wide(self.dtype)).split([t.numel() for t in self.inputs])
+        return [p.reshape(t.shape).to(t.dtype) for p, t in zip(parts, self.inputs, strict=True)]
+
+
+def positions(*inputs):
+    starts = itertools.accumulate((t.numel() for t in inputs), initial=0)
+    return [s + np.arange(t.numel()).reshape(t.shape) for s, t in zip(starts, inputs, strict=False)]
+
+
+def copied(source, inputs):
+    groups = [[p] for p in source.flatten().tolist()]
+    return Expected("assign", inputs, groups, source.shape, inputs[0].dtype)
+
+
+def as_tensor(value, dtype):
+    return value if isinstance(value, torch.Tensor) else torch.tensor(value, dtype=dtype)
+
+
+def corner(array, shape):
+    return array[tuple(slice(n) for n in shape)]
+
+
+def with_size(shape, axis, size):
+    shape = list(shape)
+    shape[axis] = size
+    return shape
+
+
+def put_along_axis(
+    arr, indices, values, axis, reduce="assign", include_self=True, broadcast=True, alpha=1
+):
+    values = as_tensor(values, arr.dtype)
+    cells, members = positions(arr, values)
+    cells, ids = np.atleast_1d(cells, indices.cpu().numpy())
+    if broadcast:
+        ids = np.broadcast_to(ids, with_size(cells.shape, axis, ids.shape[axis]))
+    elif members.ndim:
+        members = corner(members, ids.shape)
+    members = np.broadcast_to(members, ids.shape)
+    where = list(np.indices(ids.shape))
+    where[axis] = ids
+    named = defaultdict(list)
+    for cell, member in zip(cells[tuple(where)].flat, members.flat, strict=True):
+        named[int(cell)].append(int(member))
+    groups = [[c] * (include_self or c not in named) + named.get(c, []) for c in range(arr.numel())]
+    return Expected(reduce, [arr, values], groups, arr.shape, arr.dtype, True, [1, alpha])
+
+
+def take_along_axis(arr, indices, axis, broadcast=True):
+    cells, ids = np.atleast_1d(positions(arr)[0], indices.cpu().numpy())
+    if not broadcast:
+        cells = corner(cells, with_size(ids.shape, axis, None))
+    taken = np.take_along_axis(cells, ids, axis)
+    return copied(taken if arr.dim() else taken.reshape(()), [arr])
+
+
+def index_select(x, index, axis=0):
+    taken = np.take(np.atleast_1d(positions(x)[0]), index.cpu().numpy().flatten(), axis)
+    return copied(taken if x.dim() else taken.reshape(()), [x])
+
+
+def index_add(x, index, axis, value, alpha=1):
+    index = index.reshape(with_size([1] * max(x.dim(), 1), axis, len(index)))
+    return put_along_axis(x, index, value, axis, "add", alpha=alpha)
+
+
+put_along_axis_, index_add_ = put_along_axis, index_add
+
+
+def reduction(kind):
+    def expect(x, axis=None, keepdim=False, dtype=None):
+        axes = [axis] if isinstance(axis, int) else axis
+        axes = sorted(a % x.dim() for a in axes) if axes and x.dim() else list(range(x.dim()))
+        kept = [d for d in range(x.dim()) if d not in axes]
+        rows = positions(x)[0].transpose(kept + axes)
+        rows = rows.reshape(math.prod(x.shape[d] for d in kept), math.prod(x.shape[d] for d in axes))
+        shape = [x.shape[d] if d in kept else 1 for d in range(x.dim()) if keepdim or d in kept]
+        if dtype is not None:
+            x = x.to(dtype)
+        elif kind in ("all", "any"):
+            dtype = torch.bool
+        else:
+            dtype = torch.int64 if kind in ("sum", "prod") and is_exact(x.dtype) else x.dtype
+        return Expected(kind, [x], rows.tolist(), shape, dtype)
+
+    return expect
+
+
+def pairwise(kind):
+    def expect(x, y):
+        dtype = torch.result_type(x, y)
+        x, y = (as_tensor(t, dtype).to(dtype) for t in (x, y))
+        pairs = np.stack(np.broadcast_arrays(*positions(x, y)), -1)
+        return Expected(kind, [x, y], pairs.reshape(-1, 2).tolist(), pairs.shape[:-1], dtype)
+
+    return expect
+
+
+def diagonal(x, offset=0, axis1=0, axis2=1):
+    return copied(np.diagonal(positions(x)[0], offset, axis1, axis2), [x])
+
+
+def diagonal_scatter(x, y, offset=0, axis1=0, axis2=1):
+    source, new = positions(x, y)
+    np.put(source, np.diagonal(source, offset, axis1, axis2).flatten(), new.flatten())
+    return copied(source, [x, y])
+
+
+REDUCTIONS = ["sum", "mean", "prod", "max", "min", "amax", "amin", "all", "any"]
+_MADE = {name: reduction(name) for name in REDUCTIONS}
+_MADE |= {"maximum": pairwise("amax"), "minimum": pairwise("amin")}
+
+
+def expected(name, *args, **kwargs):
+    return (_MADE.get(name) or globals()[name])(*args, **kwargs)

@@ -1,0 +1,216 @@
+"""Random calls: any shape, layout, dtype and ids, up to sizes that use every thread and lane."""
+
+import math
+from random import Random
+from dataclasses import dataclass, field
+
+import oracle
+import torch
+from cases import DTYPES, SCATTER_REDUCTIONS, supports
+from hypothesis import strategies as st
+
+import paddle_ops
+
+SIZES = [0, 1, 2, 3, 4, 5, 8, 15, 17, 31, 33, 64, 67, 130, 300, 1030, 4100, 17000, 70001]
+LAYOUTS = ["contiguous", "contiguous", "permuted", "stepped", "expanded", "offset"]
+SKEWS = ["uniform", "sorted", "power-law", "equal", "unique"]
+
+
+@dataclass
+class Call:
+    name: str
+    args: list
+    kwargs: dict = field(default_factory=dict)
+
+    def __repr__(self):
+        args = [
+            f"{a.dtype}{list(a.shape)}/{a.stride()}" if isinstance(a, torch.Tensor) else a
+            for a in self.args
+        ]
+        return f"{self.name}{args}{self.kwargs}"
+
+    def tensors(self, device="cpu"):
+        return [moved(a, device) for a in self.args if isinstance(a, torch.Tensor)]
+
+    def __call__(self, *tensors, name=None):
+        rest = iter(tensors)
+        args = [next(rest) if isinstance(a, torch.Tensor) else a for a in self.args]
+        return getattr(paddle_ops, name or self.name)(*args, **self.kwargs)
+
+    def expected(self):
+        return oracle.expected(self.name, *self.args, **self.kwargs)
+
+
+def moved(tensor, device):
+    """A copy with the same strides."""
+    length = tensor.untyped_storage().nbytes() // tensor.element_size()
+    memory = tensor.as_strided([length], [1], 0).to(device, copy=True)
+    return memory.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+
+class Maker:
+    """Makes the parts of one call. With `rough` numbers, the order of arithmetic shows."""
+
+    def __init__(self, random, limit, rough, dtypes):
+        self.random, self.limit, self.rough, self.dtypes = random, limit, rough, dtypes
+        self.generator = torch.Generator().manual_seed(random.getrandbits(32))
+        self.pick = random.choice
+
+    def flip(self, chance=0.5):
+        return self.random.random() < chance
+
+    def size(self, room):
+        sizes = [size for size in SIZES[1:] if size <= max(room, 1)]
+        return 0 if self.flip(0.02) else self.pick(sizes[-3:] if self.flip(0.4) else sizes)
+
+    def shape(self, least_rank=1):
+        shape, room = [], self.pick([60, self.limit, self.limit])
+        for _ in range(max(least_rank, self.pick([1, 2, 2, 2, 3, 3, 4]))):
+            shape.append(self.size(room))
+            room //= max(shape[-1], 1)
+        self.random.shuffle(shape)
+        return shape
+
+    def dtype(self, kind):
+        weighted = [*self.dtypes, *[torch.float32] * 4]
+        return self.pick([dtype for dtype in weighted if supports(kind, dtype)])
+
+    def ones_in(self, shape, chance, keep=None):
+        return [1 if d != keep and self.flip(chance) else size for d, size in enumerate(shape)]
+
+    def integers(self, low, high, shape):
+        return torch.randint(low, high, shape, generator=self.generator)
+
+    def laid_out(self, tensor):
+        layout, rank = self.pick(LAYOUTS), tensor.dim()
+        if layout == "contiguous" or rank == 0 or tensor.numel() == 0:
+            return tensor
+        dim = self.random.randrange(rank)
+        if layout == "permuted":
+            order = self.random.sample(range(rank), rank)
+            return tensor.permute(order).contiguous().permute([order.index(d) for d in range(rank)])
+        if layout == "stepped":
+            step = self.pick([2, 3, 4, 7])
+            return tensor.repeat_interleave(step, dim)[(slice(None),) * dim + (slice(0, None, step),)]
+        if layout == "expanded":
+            return tensor.narrow(dim, 0, 1).expand(tensor.shape)
+        return torch.cat([tensor.narrow(dim, 0, 1), tensor], dim).narrow(dim, 1, tensor.shape[dim])
+
+    def data(self, shape, dtype, kind=None):
+        if self.rough and not oracle.is_exact(dtype):
+            # From integers, because torch's random floats depend on its SIMD level.
+            real, imag = self.integers(-(2**50), 2**50, (2, *shape)).double() / 2**49
+            tensor = torch.complex(real, imag) if dtype.is_complex else real
+            tensor = 1 + tensor / 64 if kind in ("mul", "prod") else tensor
+        elif kind in ("mul", "prod", "all") and not oracle.is_exact(dtype):
+            # Units, and at most one zero: long products stay exact.
+            units = torch.tensor([1, -1, 1j, -1j] if dtype.is_complex else [1, -1, 1, 1])
+            tensor = units[self.integers(0, 4, shape)].clone()
+            if tensor.numel() and self.flip():
+                tensor.view(-1)[self.random.randrange(tensor.numel())] = 0
+        elif oracle.is_exact(dtype) and dtype != torch.bool and self.flip(0.3):
+            tensor = self.integers(torch.iinfo(dtype).min, torch.iinfo(dtype).max, shape) | 1
+        else:
+            tensor = self.integers(-3, 4, shape)
+            tensor = tensor + 1j * self.integers(-3, 4, shape) if dtype.is_complex else tensor
+        if kind in ("amax", "amin", "maximum", "minimum") and dtype.is_floating_point:
+            specials = torch.tensor([math.nan, -math.nan, math.inf, -math.inf, -0.0])
+            rare = self.integers(0, self.pick([5, 50, 10**9]), shape) == 0
+            tensor = torch.where(rare, specials[self.integers(0, 5, shape)], tensor)
+        return self.laid_out(tensor.to(dtype))
+
+    def ids(self, shape, size):
+        skew, ids = self.pick(SKEWS), self.integers(0, max(size, 1), shape)
+        if skew == "sorted":
+            ids = ids.flatten().sort().values.reshape(shape)
+        elif skew == "power-law":
+            ids = ids // self.integers(1, max(size, 2), shape)
+        elif skew == "equal":
+            ids = torch.full_like(ids, size // 2)
+        elif skew == "unique" and size:
+            ids = torch.randperm(ids.numel(), generator=self.generator).reshape(shape) % size
+        if self.flip():
+            ids = ids - size * self.integers(0, 2, shape)
+        return self.laid_out(ids.to(self.pick([torch.int32, torch.int64])))
+
+    def groups(self):
+        """The shapes of the members and of the cells, and the axis."""
+        members = self.shape()
+        axis = self.random.randrange(len(members))
+        room = 2 * self.limit * max(members[axis], 1) // math.prod(max(n, 1) for n in members)
+        size = max(self.size(min(room, 70001)), int(members[axis] > 0))
+        return members, oracle.with_size(members, axis, size), axis - self.flip() * len(members)
+
+
+def put_along_axis(m):
+    reduce = m.pick(SCATTER_REDUCTIONS)
+    dtype, (members, cells, axis), broadcast = m.dtype(reduce), m.groups(), m.flip(0.8)
+    ids, values = members, members
+    if broadcast:
+        ids = m.ones_in(members, m.pick([0, 0.5, 1]), keep=axis % len(members))
+        values = m.ones_in(members, 0.15)[m.flip(0.1) :]
+    else:
+        values = [size + m.flip(0.3) for size in members]
+        cells = oracle.with_size([size + m.flip(0.3) for size in cells], axis, cells[axis])
+    args = [m.data(cells, dtype, reduce), m.ids(ids, cells[axis]), m.data(values, dtype, reduce)]
+    options = {"reduce": reduce, "include_self": m.flip(), "broadcast": broadcast}
+    return Call("put_along_axis", [*args, axis], options)
+
+
+def take_along_axis(m):
+    members, cells, axis = m.groups()
+    broadcast = m.flip(0.8)
+    if broadcast:
+        members = m.ones_in(members, 0.3, keep=axis % len(members))
+        cells = m.ones_in(cells, 0.2, keep=axis % len(members))
+    else:
+        cells = [size + m.flip(0.3) for size in cells]
+    args = [m.data(cells, m.dtype("take")), m.ids(members, cells[axis]), axis]
+    return Call("take_along_axis", args, {"broadcast": broadcast})
+
+
+def index_select(m):
+    members, cells, axis = m.groups()
+    args = [m.data(cells, m.dtype("take")), m.ids([members[axis]], cells[axis]), axis]
+    return Call("index_select", args)
+
+
+def index_add(m):
+    dtype, (members, cells, axis) = m.dtype("add"), m.groups()
+    alphas = [1, 1, 0] + [3] * (dtype != torch.bool) + [-0.5] * (not oracle.is_exact(dtype))
+    args = [m.data(cells, dtype), m.ids([members[axis]], cells[axis]), axis, m.data(members, dtype)]
+    return Call("index_add", args, {"alpha": m.pick(alphas + [2 - 1j] * dtype.is_complex)})
+
+
+def reduction(m):
+    name, shape = m.pick(oracle.REDUCTIONS), m.shape()
+    dtype = m.dtype(name)
+    if name not in ("sum", "prod", "all", "any"):
+        shape = [max(size, 1) for size in shape]
+    axes = m.random.sample(range(len(shape)), m.random.randint(0, len(shape)))
+    axes = [axis - m.flip() * len(shape) for axis in axes]
+    return Call(name, [m.data(shape, dtype, name)], {"axis": axes, "keepdim": m.flip()})
+
+
+def elementwise(m):
+    name, shape = m.pick(["maximum", "minimum"]), m.shape()
+    dtype = m.dtype(name)
+    return Call(name, [m.data(m.ones_in(shape, 0.25)[m.flip(0.2) :], dtype, name) for _ in "xy"])
+
+
+def diagonals(m):
+    x = m.data(m.shape(least_rank=2), m.dtype("diagonal"))
+    place = [m.random.randint(-5, 5), *m.random.sample(range(x.dim()), 2)]
+    if m.flip(0.3):
+        return Call("diagonal", [x, *place])
+    return Call("diagonal_scatter", [x, m.data(list(x.diagonal(*place).shape), x.dtype), *place])
+
+
+FAMILIES = [put_along_axis, take_along_axis, index_select, index_add, reduction, elementwise]
+FAMILIES += [diagonals]
+
+
+def calls(family, limit, rough=False, dtypes=DTYPES):
+    """Calls with up to about `limit` elements."""
+    seeds = st.integers(0, 2**32)
+    return seeds.map(lambda seed: family(Maker(Random(seed), limit, rough, dtypes)))

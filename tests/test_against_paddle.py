@@ -1,0 +1,71 @@
+"""Random calls on PaddlePaddle itself, wherever it is right and supports the call."""
+
+import os
+from unittest import mock
+
+import numpy as np
+import pytest
+import strategies
+import torch
+from cases import assert_close, is_data, of_data
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+with mock.patch.dict(os.environ):  # the import sets OMP_NUM_THREADS
+    paddle = pytest.importorskip("paddle")
+
+DTYPES = [torch.float32, torch.float64, torch.int32, torch.int64]
+
+
+def agrees(call):
+    """Whether the call avoids every documented difference."""
+    tensors = call.tensors()
+    if any(t.numel() == 0 or t.isnan().any() for t in tensors):
+        return False
+    if call.kwargs.get("alpha", 1) != 1 and not is_data(tensors[0]):
+        return False
+    if call.name in ("put_along_axis", "mean", "sum", "prod") and not is_data(tensors[0]):
+        # Paddle's integers overflow, or wrap in the input's dtype.
+        small = all(t.abs().max() < 100 for t in tensors[::2])
+        if not small or (call.name == "prod" and tensors[0].dtype != torch.int64):
+            return False
+    if call.name == "put_along_axis" and call.kwargs["broadcast"]:
+        arr, indices, _, axis = call.args
+        return indices.shape[axis] <= arr.shape[axis]
+    if call.name == "take_along_axis" and call.kwargs["broadcast"]:
+        return all(a >= i for a, i in zip(*(t.shape for t in tensors), strict=True))
+    return True
+
+
+def gradients_agree(call):
+    if call.name == "put_along_axis":
+        return call.kwargs["reduce"] in ("add", "assign") and call.kwargs["broadcast"]
+    if call.name == "diagonal_scatter":  # Paddle has no gradient for y
+        return False
+    if call.name in ("max", "min", "amax", "amin"):
+        return call.args[0].dim() <= 4
+    return call.name not in ("all", "any") and (call.name != "prod" or call.args[0].all())
+
+
+@pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
+@given(data=st.data())
+def test_same_results(family, data):
+    call = data.draw(strategies.calls(family, limit=2000, dtypes=DTYPES))
+    assume(agrees(call))
+    function, leaves = of_data(call, call.tensors())
+    ours = function(*leaves)
+
+    args = [
+        paddle.to_tensor(np.array(a.numpy(), order="C"), stop_gradient=not is_data(a))
+        if isinstance(a, torch.Tensor)
+        else a
+        for a in call.args
+    ]
+    theirs = getattr(paddle, call.name)(*args, **call.kwargs)
+    assert_close(ours.detach(), torch.tensor(theirs.numpy()))
+
+    negative = any(not is_data(t) and (t < 0).any() for t in call.tensors())
+    if leaves and gradients_agree(call) and not negative:
+        inputs = [a for a in args if isinstance(a, paddle.Tensor) and not a.stop_gradient]
+        expected = [torch.tensor(g.numpy()) for g in paddle.grad(theirs.sum(), inputs)]
+        assert_close(list(torch.autograd.grad(ours.sum(), leaves)), expected)

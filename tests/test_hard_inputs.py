@@ -1,0 +1,246 @@
+"""Inputs on which torch or Paddle gives a wrong answer, each with the right one."""
+
+from math import inf, nan
+
+import pytest
+import torch
+from cases import FLOATING, INTEGERS, assert_close, assert_equal
+from torch.func import jacfwd, jacrev
+
+import paddle_ops
+
+HALVES = [torch.float16, torch.bfloat16]
+
+
+def put(values, into, reduce, **kwargs):
+    """Reduces all the values into one cell."""
+    index = torch.zeros((), dtype=torch.int64, device=values.device).expand(len(values))
+    return paddle_ops.put_along_axis(values.new_tensor([into]), index, values, 0, reduce, **kwargs)
+
+
+def gradient(function, x):
+    return torch.func.grad(lambda x: function(x).sum())(x)
+
+
+@pytest.fixture
+def tensor(device):
+    return lambda data, dtype=torch.float64: torch.tensor(data, dtype=dtype, device=device)
+
+
+PRODUCTS = pytest.mark.parametrize("product", [lambda v: put(v, 1, "mul"), paddle_ops.prod])
+
+
+@PRODUCTS
+@pytest.mark.parametrize("dtype", FLOATING)
+def test_zero_factors(product, dtype, tensor):
+    assert_equal(gradient(product, tensor([5, 0, 7], dtype)), [0, 35, 0])
+    assert_equal(gradient(lambda v: gradient(product, v), tensor([0, 7, 0], dtype)), [7, 0, 7])
+
+
+def test_product_in_forward_mode_where_the_array_moves_too(tensor):
+    def function(v):
+        return paddle_ops.put_along_axis(v[:1] ** 2, tensor([0, 0], torch.int64), v, 0, "mul")[0]
+
+    # v0^3 * v1
+    assert_equal(jacfwd(jacfwd(function))(tensor([2, 3])), [[36, 12], [12, 0]])
+    assert_equal(jacrev(jacrev(function))(tensor([2, 3])), [[36, 12], [12, 0]])
+
+
+def test_overwritten_value(tensor):
+    assert_equal(put(tensor([4, 9]), 0, "assign"), [9])
+    assert_equal(gradient(lambda v: put(v, 0, "assign"), tensor([4, 9])), [0, 1])
+
+
+def test_excluded_self_does_not_tie(tensor):
+    assert_equal(gradient(lambda v: put(v, 0, "amax", include_self=False), tensor([-2, 0])), [0, 1])
+
+
+def test_values_larger_than_the_index(tensor):
+    def function(v):
+        index = tensor([1, 0], torch.int64)
+        return paddle_ops.put_along_axis(tensor([0, 0]), index, v, 0, "add", broadcast=False)
+
+    assert_equal(gradient(function, tensor([4, 5, 6])), [1, 1, 0])
+
+
+def test_long_broadcast_index(tensor):
+    arr, index = tensor([[0, 0], [0, 0]]), tensor([[0], [0], [0]], torch.int64)
+    assert_equal(paddle_ops.put_along_axis(arr, index, 1.0, 0, "add"), [[3, 3], [0, 0]])
+
+
+def test_negative_index_backward(tensor):
+    index = tensor([-1], torch.int64)
+    assert_equal(gradient(lambda x: paddle_ops.index_select(x, index), tensor([1, 2, 3])), [0, 0, 1])
+
+
+@pytest.mark.parametrize("dtype", FLOATING)
+@pytest.mark.parametrize("kind", ["max", "min"])
+@pytest.mark.parametrize("values", [[4, nan], [nan, 4], [4, -nan, inf, -inf]])
+def test_nan_propagates(values, kind, dtype, tensor):
+    x = tensor(values, dtype)
+    assert put(x, 0, kind).isnan()
+    assert getattr(paddle_ops, kind)(x).isnan()
+    assert getattr(paddle_ops, kind + "imum")(x[0], x[1]).isnan()
+
+
+def test_nan_in_an_unused_group(tensor):
+    def function(v):
+        return paddle_ops.put_along_axis(tensor([0, 0]), tensor([0, 0, 1], torch.int64), v, 0, "amax")
+
+    assert_equal(gradient(lambda v: function(v)[1], tensor([nan, 2, 5])), [0, 0, 1])
+
+
+@pytest.mark.parametrize("incoming", [inf, nan])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda v: put(v, 0, "amax")[0],
+        lambda v: put(v, 0, "assign")[0],
+        paddle_ops.amax,
+        lambda v: paddle_ops.maximum(v[0], v[1]),
+    ],
+)
+def test_losers_get_exactly_zero(function, incoming, tensor):
+    x = tensor([1, 2])
+    assert_equal(torch.func.vjp(function, x)[1](tensor(incoming))[0], [0, incoming])
+    assert_equal(torch.func.jvp(function, (x,), (tensor([incoming, 3]),))[1], 3)
+
+
+@pytest.mark.parametrize("values", [[nan, 1, nan], [0.0, -1, -0.0]])
+@pytest.mark.parametrize("dtype", FLOATING)
+def test_nans_tie_and_so_do_zeros(values, dtype, tensor):
+    for function in (lambda v: put(v, -5, "amax"), paddle_ops.amax, lambda v: paddle_ops.maximum(v[0], v[2])):
+        assert_equal(gradient(function, tensor(values, dtype)), [0.5, 0, 0.5])
+
+
+def test_tie_at_second_order(tensor):
+    for function in (lambda t: paddle_ops.maximum(t, 1), lambda t: paddle_ops.maximum(1, t)):
+        assert_equal(jacrev(jacrev(lambda t, f=function: f(t) ** 3))(tensor(1)), 1.5)
+
+
+def test_several_axes_at_high_rank(tensor):
+    x = tensor(range(1, 9)).view(2, 2, 2, 1, 1)
+    result = gradient(lambda x: paddle_ops.max(x, [0, 1]), x)
+    assert_equal(result.flatten(), [0, 0, 0, 0, 0, 0, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", [*HALVES, torch.float32])
+def test_mean_does_not_overflow(dtype, tensor):
+    large = 40000 if dtype == torch.float16 else 3e38
+    x = tensor([large, large], dtype)
+    assert_equal(put(x, 0, "mean", include_self=False), x[:1])
+    assert_equal(paddle_ops.mean(x), x[0])
+
+
+@pytest.mark.parametrize("count", [600, 2048])
+@pytest.mark.parametrize("dtype", HALVES)
+def test_half_precision_counts(dtype, count, tensor):
+    ones, index = tensor([1] * count, dtype), tensor([0] * count, torch.int64)
+    zero = tensor([0], dtype)
+    assert_equal(paddle_ops.index_add(zero, index, 0, ones), [count])
+    assert_equal(paddle_ops.sum(ones), count)
+    assert_equal(gradient(lambda x: paddle_ops.index_select(x, index), zero), [count])
+    assert_equal(gradient(lambda x: paddle_ops.maximum(x, -ones), zero), [count])
+    broadcast = gradient(lambda x: paddle_ops.take_along_axis(x[None], index[:, None], 1), zero)
+    assert_equal(broadcast, [count])
+
+
+@pytest.mark.parametrize("reduce", ["mean", "amax"])
+def test_shares_of_a_broadcast_half_value_round_once(reduce, tensor):
+    for count in range(250, 300):
+        index, arr = tensor([0] * count, torch.int64), tensor([0], torch.bfloat16)
+        value = tensor(1, torch.bfloat16).requires_grad_()
+        result = paddle_ops.put_along_axis(arr, index, value, 0, reduce, include_self=False)
+        assert_equal(torch.autograd.grad(result, value, arr + 1)[0], 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.complex64])
+def test_long_sums(dtype, tensor):
+    count = 20_000_000
+    ones, index = tensor(1, dtype).expand(count), tensor(0, torch.int32).expand(count)
+    assert_equal(put(ones, 0, "add"), [count])
+    assert_equal(paddle_ops.sum(ones), count)
+    x = tensor([0], dtype).requires_grad_()
+    assert_equal(torch.autograd.grad(paddle_ops.index_select(x, index), x, ones)[0], [count])
+
+
+@pytest.mark.parametrize(("cells", "width"), [(1, 1), (500, 40), (300_000, 1), (50_000, 4)])
+def test_small_terms_are_not_lost_beside_a_large_one(cells, width, tensor, device):
+    # In float32, each of these small terms would vanish.
+    values = torch.full((20_000, width), 2.0**-25, device=device)
+    x = torch.ones(cells, width, device=device)
+    result = paddle_ops.index_add(x, tensor([0, -cells] * 10_000, torch.int64), 0, values)
+    assert_close(result[0], x[0] + 20_000 * 2.0**-25, rtol=1e-4, atol=0)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integer_mean_does_not_overflow(dtype, tensor):
+    for extreme in (torch.iinfo(dtype).max, torch.iinfo(dtype).min, 100):
+        assert_equal(put(tensor([extreme] * 2, dtype), extreme, "mean"), [extreme])
+        assert_equal(paddle_ops.mean(tensor([extreme] * 3, dtype)), extreme)
+    assert_equal(put(tensor([200], torch.uint8), 200, "mean"), [200])
+
+
+def test_integer_means_round_their_own_ways(tensor):
+    assert_equal(put(tensor([-1], torch.int32), -2, "mean"), [-2])
+    assert_equal(paddle_ops.mean(tensor([-1, -2], torch.int32)), -1)
+
+
+@pytest.mark.parametrize(
+    ("number", "dtype", "expected"),
+    [
+        (0.1, torch.float64, 0.1),
+        (2**62 + 1, torch.int64, 2**62 + 1),
+        (1e6, torch.float16, inf),
+        (0.1 + 0.2j, torch.complex128, 0.1 + 0.2j),
+        (2.0, torch.int8, 2),
+    ],
+)
+def test_numbers_convert_straight_to_the_dtype(number, dtype, expected, tensor):
+    arr, index = tensor([0], dtype), tensor([0], torch.int64)
+    assert_equal(paddle_ops.put_along_axis(arr, index, number, 0), [expected])
+
+
+def test_alpha_has_the_accumulators_precision(tensor):
+    index = tensor([0, 0], torch.int64)
+    x, value = tensor([0, -0.0], torch.float16), tensor([60000, 60000], torch.float16)
+    assert_equal(paddle_ops.index_add(x, index, 0, value, 1e-9), [1.2e-4, 0])
+    assert_equal(paddle_ops.index_add(x, index, 0, value, inf), [inf, 0])
+    ones = tensor([1, 1], torch.int64)
+    assert_equal(paddle_ops.index_add(ones, index, 0, ones, 2**60 + 1), [2**61 + 3, 1])
+
+
+@pytest.mark.parametrize("reduce", ["assign", "add", "mul", "mean", "amax"])
+@pytest.mark.parametrize("dtype", FLOATING)
+def test_unnamed_cells_keep_their_bits(reduce, dtype, tensor):
+    arr = tensor([1, -0.0, inf], dtype)
+    result = paddle_ops.put_along_axis(arr, tensor([0, 0], torch.int64), 1, 0, reduce)
+    assert_equal(result[1:].view(torch.uint8), arr[1:].view(torch.uint8))
+
+
+def test_reductions_of_nothing(tensor):
+    nothing = tensor([])
+    for name, expected in {"sum": 0, "prod": 1, "mean": nan, "all": True, "any": False}.items():
+        assert_equal(getattr(paddle_ops, name)(nothing), expected)
+    assert not paddle_ops.sum(nothing).signbit()
+    assert paddle_ops.all(tensor([nan]))
+    assert not paddle_ops.any(tensor([-0.0], torch.float16))
+
+
+@pytest.mark.parametrize("rank", [30, 70])
+def test_high_rank(rank, tensor):
+    shape = [2, *[1] * (rank - 2), 3]
+    x, index = tensor(range(6)).view(shape), tensor([1, 1], torch.int64)
+    assert_equal(paddle_ops.index_select(x, index).view(2, 3), [[3, 4, 5]] * 2)
+    assert_equal(paddle_ops.index_add(x, index, 0, x).view(2, 3), [[0, 1, 2], [6, 9, 12]])
+    assert_equal(paddle_ops.sum(x, 0).view(3), [3, 5, 7])
+
+
+def test_more_than_two_billion_elements(tensor, device):
+    size = 2**31 + 5
+    x, index = torch.zeros(size, dtype=torch.uint8, device=device), tensor([size - 1, -2], torch.int64)
+    paddle_ops.index_add_(x, index, 0, tensor([3, 4], torch.uint8))
+    assert_equal(x[-2:], [4, 3])
+    assert_equal(paddle_ops.index_select(x, index), [3, 4])
+    assert_equal(paddle_ops.sum(x), 7)
+    assert_equal(paddle_ops.maximum(x, 1)[-3:], [1, 4, 3])

@@ -1,0 +1,47 @@
+"""Random calls against the oracle."""
+
+import pytest
+import strategies
+import torch
+from cases import assert_close, assert_equal, check_against_oracle, is_data, of_data
+from hypothesis import given
+from hypothesis import strategies as st
+
+families = pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
+
+
+@families
+@given(data=st.data())
+def test_values_and_gradients(family, device, data):
+    call = data.draw(strategies.calls(family, limit=75_000))
+    check_against_oracle(call, call.tensors(device), call.expected())
+
+
+@families
+@given(data=st.data())
+def test_forward_mode_is_the_transpose_of_reverse_mode(family, device, data):
+    call = data.draw(strategies.calls(family, 75_000, dtypes=[torch.float64]))
+    tensors = [t.double().nan_to_num(0, 5, -5) if is_data(t) else t for t in call.tensors(device)]
+    function, leaves = of_data(call, tensors)
+    result = function(*leaves)
+    if not is_data(result):
+        return
+    tangents = [torch.randn_like(t) for t in leaves]
+    cotangent = torch.randn_like(result)
+    gradients = torch.autograd.grad(result, leaves, cotangent)
+    dense = tuple(t.detach().contiguous() for t in leaves)  # a dual tensor cannot overlap itself
+    tangent = torch.func.jvp(function, dense, tuple(tangents))[1]
+    expected = sum((g * t).sum() for g, t in zip(gradients, tangents, strict=True))
+    assert_close((tangent * cotangent).sum(), expected)
+
+
+@pytest.mark.parametrize("family", [strategies.put_along_axis, strategies.index_add])
+@given(data=st.data())
+def test_in_place_gives_the_same_bits(family, device, data):
+    call = data.draw(strategies.calls(family, limit=300_000, rough=True))
+    target, *rest = call.tensors(device)
+    expected = call(target, *rest)
+    if 0 in target.stride():
+        target = target.contiguous()
+    assert call(target, *rest, name=call.name + "_") is target
+    assert_equal(target, expected)

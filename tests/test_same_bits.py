@@ -1,0 +1,69 @@
+"""Results and derivatives have the same bits for any number of threads and any SIMD level."""
+
+import hashlib
+import os
+import random
+import subprocess
+import sys
+
+import pytest
+import strategies
+import torch
+from cases import DTYPES, assert_equal, is_data, of_data
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paddle_ops._library import SIMD_LEVEL
+
+
+def results(call):
+    """The value, the gradients, and their gradients."""
+    function, leaves = of_data(call, call.tensors())
+    result = function(*leaves)
+    if not result.requires_grad:
+        return [result]
+    cotangent = result.detach().clone().requires_grad_()
+    first = torch.autograd.grad(result, leaves, cotangent, create_graph=True)
+    second = torch.autograd.grad(first, [cotangent, *leaves], leaves, materialize_grads=True)
+    return [t.detach() for t in (result, *first, *second)]
+
+
+def bits(tensor):
+    """All NaNs count as one."""
+    tensor = tensor.nan_to_num(12345, torch.inf, -torch.inf) if is_data(tensor) else tensor
+    return tensor.resolve_conj().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
+
+
+@pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
+@given(data=st.data())
+def test_any_number_of_threads(family, data):
+    call = data.draw(strategies.calls(family, limit=600_000, rough=True))
+    torch.set_num_threads(1)
+    expected = results(call)
+    torch.set_num_threads(data.draw(st.sampled_from([2, 3, 7])))
+    for actual, wanted in zip(results(call), expected, strict=True):
+        assert_equal(bits(actual), bits(wanted))
+
+
+def digests():
+    lines = []
+    for family in strategies.FAMILIES:
+        for seed in range(150):
+            call = family(strategies.Maker(random.Random(seed), 100_000, True, DTYPES))
+            digest = hashlib.sha256(b"".join(bits(t).numpy().tobytes() for t in results(call)))
+            lines.append(f"{digest.hexdigest()[:16]} {call}")
+    return lines
+
+
+LEVELS = ["default", "avx2", "avx512"]
+
+
+@pytest.mark.parametrize("level", LEVELS[: LEVELS.index(SIMD_LEVEL)])
+def test_lower_simd_level(level):
+    environment = os.environ | {"ATEN_CPU_CAPABILITY": level}
+    output = subprocess.check_output([sys.executable, __file__], env=environment, text=True)
+    assert output.splitlines() == [level, *digests()]
+
+
+if __name__ == "__main__":
+    print(SIMD_LEVEL, *digests(), sep="\n")

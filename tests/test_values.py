@@ -1,0 +1,70 @@
+"""The case table against the oracle, in every dtype and through every way to get a result."""
+
+import inspect
+
+import pytest
+import torch
+from cases import CASES, DTYPES, assert_equal, check_against_oracle, each, supports
+
+import paddle_ops
+
+WITH_OUT = [c for c in CASES if "out" in inspect.signature(getattr(paddle_ops, c.name)).parameters]
+
+
+def test_every_function_has_a_case():
+    functions = {name for name in paddle_ops.__all__ if callable(getattr(paddle_ops, name))}
+    assert {case.name for case in CASES} == functions
+
+
+@each(CASES)
+def test_values_and_gradients(case, device):
+    for dtype in DTYPES:
+        tensors = case.tensors(dtype, device)
+        if not supports(case.kind, dtype):
+            with pytest.raises(TypeError, match=case.name):
+                case.function()(*tensors)
+        elif dtype == torch.bool and case.kwargs.get("alpha", 1) > 1:
+            with pytest.raises(ValueError, match="alpha"):
+                case.function()(*tensors)
+        else:
+            check_against_oracle(case.function(), tensors, case.expected(tensors))
+
+
+@each(CASES)
+def test_without_gradients_inputs_are_untouched(case, device):
+    tensors = case.tensors(torch.float32, device)
+    with torch.inference_mode():
+        assert_equal(case.function()(*tensors), case.expected(tensors).value())
+    for tensor, original in zip(tensors, case.tensors(torch.float32), strict=True):
+        assert_equal(tensor, original)
+
+
+@each(CASES)
+def test_lazy_conjugate_and_negative_views(case, device):
+    dtype = torch.complex128 if supports(case.kind, torch.complex128) else torch.float64
+    tensors = case.tensors(dtype, device)
+    lazy = [torch._neg_view((-t).conj().resolve_conj()).conj() if t.dtype == dtype else t for t in tensors]
+    assert lazy[0].is_neg()
+    check_against_oracle(case.function(), lazy, case.expected(tensors))
+
+
+@each(WITH_OUT)
+def test_out(case, device):
+    tensors = case.tensors(torch.float64, device)
+    value = case.expected(tensors).value()
+
+    def with_out(*tensors):
+        out = torch.zeros((*value.shape, 2), dtype=value.dtype, device=device)[..., 0]
+        function = getattr(paddle_ops, case.name)
+        assert function(*case.arguments(tensors), **case.kwargs, out=out) is out
+        return out
+
+    assert_equal(with_out(*tensors), value)
+    check_against_oracle(with_out, tensors, case.expected(tensors))
+
+
+@each(CASES)
+def test_meta_tensors(case):
+    result = case.function()(*case.tensors(torch.float32, "meta"))
+    value = case.expected(case.tensors(torch.float32)).value()
+    assert (result.is_meta, result.shape, result.dtype) == (True, value.shape, value.dtype)
