@@ -2,10 +2,10 @@
 
 import platform
 from glob import glob
+from pathlib import Path
 
 from setuptools import Extension, setup
 from torch.utils.cpp_extension import BuildExtension, CppExtension
-from pathlib import Path
 
 CSRC = Path(__file__).resolve().parent / "csrc"
 

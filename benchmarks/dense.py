@@ -48,7 +48,10 @@ def reduction(random: Random, name: str, pattern: str, elements: int) -> Case:
     dtypes = [torch.bool] * 3 + DTYPES[2:] if name in ("all", "any") else DTYPES
     dtype = random.choice(DTYPES[:-1] if name == "mean" else dtypes)  # torch has no integer mean
     layout = random.choice(LAYOUTS)
-    ours, theirs = getattr(paddle_ops, name), getattr(torch, {"max": "amax", "min": "amin"}.get(name, name))
+    ours, theirs = (
+        getattr(paddle_ops, name),
+        getattr(torch, {"max": "amax", "min": "amin"}.get(name, name)),
+    )
 
     def peer(x: Tensor) -> Tensor:
         if len(axes) == rank:

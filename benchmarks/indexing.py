@@ -172,4 +172,6 @@ def cases(random: Random) -> Iterator[Case]:
     for operation in OPERATIONS:
         for layout in ("1-D", "rows 8", "last"):
             yield one_case(random, operation, layout, int(10 ** random.uniform(1, 3)))
-        yield one_case(random, operation, random.choice(LAYOUTS[:4]), int(10 ** random.uniform(3, 5)))
+        yield one_case(
+            random, operation, random.choice(LAYOUTS[:4]), int(10 ** random.uniform(3, 5))
+        )

@@ -73,7 +73,12 @@ def copy_bandwidth(device: str) -> float:
 
 
 def make_run(
-    which: str, function: Function, inputs: list[Any], leaves: list[Any], seeds: list[Any], grad: Any
+    which: str,
+    function: Function,
+    inputs: list[Any],
+    leaves: list[Any],
+    seeds: list[Any],
+    grad: Any,
 ) -> Run:
     """`seeds` are the result's cotangent, then one for each leaf's gradient."""
     if which == "forward":
@@ -122,7 +127,9 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
     timings = {}
     differentiable = result.is_floating_point() and not case.in_place
     for which in PASSES if differentiable else PASSES[:1]:
-        leaves = [t for k, t in enumerate(inputs) if t.is_floating_point() and k not in case.constants]
+        leaves = [
+            t for k, t in enumerate(inputs) if t.is_floating_point() and k not in case.constants
+        ]
         seeds = []
         if which != "forward":
             seeds = [torch.randn_like(t.requires_grad_()) for t in (result, *leaves)]
@@ -134,7 +141,9 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
         }
         if paddle and case.paddle and which != "penalty" and result.dtype is not torch.bfloat16:
             runs["paddle"] = paddle_run(paddle, case.paddle, which, inputs, seeds[:1])
-        times = race({k: run for k, run in runs.items() if k == OURS or works(run)}, device, seconds)
+        times = race(
+            {k: run for k, run in runs.items() if k == OURS or works(run)}, device, seconds
+        )
         ours = times.pop(OURS)
         if times:
             fastest = min(times, key=times.__getitem__)

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+STRIDED = torch.strided
 P = ParamSpec("P")
 Number = bool | int | float | complex
 
 REAL_FLOATING = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
 DTYPES = frozenset((*REAL_FLOATING, *INTEGERS, torch.bool, torch.complex64, torch.complex128))
+INDEX_DTYPES = frozenset((torch.int32, torch.int64))
 
 # Paddle's name of a parameter, and torch's.
 TORCH_SPELLINGS = {
@@ -80,19 +82,15 @@ def shape_of(tensor: Tensor) -> str:
     return str(list(tensor.shape))
 
 
-def check_tensor(name: str, tensor: Any) -> None:
+def check_tensor(name: str, tensor: Any, dtypes: frozenset[torch.dtype] = DTYPES) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
-    if tensor.layout is not torch.strided or tensor.is_nested:
+    if tensor.layout is not STRIDED or tensor.is_nested:
         raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
-    if tensor.dtype not in DTYPES:
+    if tensor.dtype not in dtypes:
+        if dtypes is INDEX_DTYPES:
+            raise TypeError(f"{name} must be int32 or int64, not {tensor.dtype}")
         raise TypeError(f"{name} has dtype {tensor.dtype}, which is not supported")
-
-
-def check_index(name: str, index: Any) -> None:
-    check_tensor(name, index)
-    if index.dtype is not torch.int64 and index.dtype is not torch.int32:
-        raise TypeError(f"{name} must be int32 or int64, not {index.dtype}")
 
 
 def as_integer(name: str, value: SupportsIndex) -> int:
@@ -145,7 +143,9 @@ def fit_number(name: str, value: Any, dtype: torch.dtype) -> Number:
         real = number.real if isinstance(number, complex) else number
         if dtype.is_floating_point:
             return real * 1.0
-        low, high = (0, 1) if dtype is torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        low, high = (
+            (0, 1) if dtype is torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+        )
         if low <= real <= high and real % 1 == 0:
             return torch.sym_int(real)
     raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
@@ -154,7 +154,13 @@ def fit_number(name: str, value: Any, dtype: torch.dtype) -> Number:
 def number_as_tensor(name: str, value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     number = fit_number(name, value, dtype)
     # Through the widest type, where a number beyond a floating dtype's range rounds to infinity.
-    wide = torch.complex128 if dtype.is_complex else torch.float64 if dtype.is_floating_point else dtype
+    wide = (
+        torch.complex128
+        if dtype.is_complex
+        else torch.float64
+        if dtype.is_floating_point
+        else dtype
+    )
     return torch.scalar_tensor(number, dtype=wide, device=device).to(dtype)
 
 
@@ -175,9 +181,11 @@ def is_autocasting(device: str) -> bool:
 
 
 def broadcasts_to(shape: torch.Size, target: list[int]) -> bool:
-    if len(shape) > len(target):
+    d = len(target) - len(shape)
+    if d < 0:
         return False
-    for size, wanted in zip(shape[::-1], target[::-1]):  # noqa: B905, SIM110
-        if size != wanted and size != 1:
+    for size in shape:
+        if size != target[d] and size != 1:
             return False
+        d += 1
     return True

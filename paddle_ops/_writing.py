@@ -11,6 +11,10 @@ from paddle_ops._primitives.dispatch import base_of, is_differentiated, is_eager
 from paddle_ops._primitives.spread import spread
 
 
+def tensors_in(args: Sequence[Any]) -> list[Tensor]:
+    return [a for a in args if isinstance(a, Tensor)]
+
+
 def overlaps_itself(tensor: Tensor) -> bool:
     if tensor.is_contiguous():
         return False
@@ -74,8 +78,7 @@ def write(
     `keeps_inputs` says whether the derivative needs the values of the arguments.
     """
     eager = is_eager()
-    tensors = [a for a in args if isinstance(a, Tensor)]
-    if eager and not is_differentiated(target, *tensors):
+    if eager and not is_differentiated([target, *tensors_in(args)]):
         if into is None or target.is_conj() or target.is_neg():
             target.copy_(function(*args))
         else:
@@ -117,5 +120,5 @@ def may_adopt_history(out: Tensor, args: Sequence[Any]) -> bool:
         return False
     if base_of(out) is not out and base_of(out).requires_grad:
         return False
-    tracked = [a for a in args if isinstance(a, Tensor) and a.requires_grad]
+    tracked = [t for t in tensors_in(args) if t.requires_grad]
     return bool(tracked) and not any(shares_storage(a, out) for a in tracked)

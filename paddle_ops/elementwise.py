@@ -25,8 +25,16 @@ def _operand(name: str, value: Any) -> Tensor | Number:
     return value
 
 
+def _result_type(x: Tensor | Number, y: Tensor | Number) -> torch.dtype:
+    if not torch.compiler.is_dynamo_compiling():
+        return torch.result_type(x, y)
+    # Dynamo cannot trace that function. It can trace a product, and drops it when unused.
+    a, b = (t.new_empty([0] if t.dim() else []) if isinstance(t, Tensor) else t for t in (x, y))
+    return torch.mul(a, b).dtype
+
+
 def _promoted(x: Tensor | Number, y: Tensor | Number) -> tuple[Tensor, Tensor]:
-    dtype = torch.result_type(x, y)
+    dtype = _result_type(x, y)
     tensors = [t for t in (x, y) if isinstance(t, Tensor)]
     device = tensors[0].device if tensors else torch.get_default_device()
     first, second = (
@@ -36,19 +44,32 @@ def _promoted(x: Tensor | Number, y: Tensor | Number) -> tuple[Tensor, Tensor]:
     return first, second
 
 
-def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
-    x, y = _operand("x", x), _operand("y", y)
-    if not (isinstance(x, Tensor) and isinstance(y, Tensor) and x.dtype is y.dtype):
-        x, y = _promoted(x, y)
-    check_reducible("amax", x.dtype)
-    for a, b in zip(x.shape[::-1], y.shape[::-1]):  # noqa: B905
-        if a != b and a != 1 and b != 1:
+def _broadcast(x: Tensor, y: Tensor) -> list[int]:
+    longer, shorter = (x.shape, y.shape) if x.dim() >= y.dim() else (y.shape, x.shape)
+    shape = list(longer)
+    for d, size in enumerate(shorter, len(longer) - len(shorter)):
+        if size == shape[d] or size == 1:
+            continue
+        if shape[d] != 1:
             raise ValueError(
                 f"x of shape {shape_of(x)} and y of shape {shape_of(y)} do not broadcast"
             )
+        shape[d] = size
+    return shape
+
+
+def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
+    if isinstance(x, Tensor) and isinstance(y, Tensor) and x.dtype is y.dtype:
+        check_tensor("x", x)
+        check_tensor("y", y)
+    else:
+        x, y = _promoted(_operand("x", x), _operand("y", y))
+    check_reducible("amax", x.dtype)
+    shape, other = x.shape, y.shape
+    if len(shape) != len(other) or shape != other:
+        shape = _broadcast(x, y)
     if out is None:
         return primitive.maximum(x, y, largest)
-    shape = x.shape if x.shape == y.shape else torch.broadcast_shapes(x.shape, y.shape)
     args = x, y, largest
     return write_out(out, shape, x.dtype, primitive.maximum, primitive.maximum_into, args)
 

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from paddle_ops._arguments import (
+    INDEX_DTYPES,
     Number,
     as_axis,
     as_reduction,
     broadcasts_to,
-    check_index,
     check_tensor,
     fit_number,
     number_as_tensor,
@@ -28,7 +28,7 @@ _NONLINEAR = ("mul", "amax", "amin")  # their derivatives need the operands
 
 def _check_ranks(arr: Tensor, indices: Tensor) -> None:
     check_tensor("arr", arr)
-    check_index("indices", indices)
+    check_tensor("indices", indices, INDEX_DTYPES)
     if indices.dim() != arr.dim():
         raise ValueError(
             f"indices of shape {shape_of(indices)} must have the rank of arr, "
@@ -202,7 +202,7 @@ def _index_and_axis(x: Tensor, index: Any, axis: Any) -> tuple[Tensor, int]:
     if not isinstance(index, Tensor) and isinstance(axis, Tensor):  # torch's order
         index, axis = axis, index
     check_tensor("x", x)
-    check_index("index", index)
+    check_tensor("index", index, INDEX_DTYPES)
     return index, as_axis("axis", axis, x)
 
 

@@ -3,7 +3,6 @@
 `axis` is None, an integer, or a sequence of integers. None and an empty sequence mean all axes.
 """
 
-import builtins
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
@@ -12,13 +11,15 @@ from torch import Tensor
 
 from paddle_ops._arguments import (
     DTYPES,
+    INTEGERS,
     as_axis,
     check_reducible,
     check_tensor,
     public,
     shape_of,
 )
-from paddle_ops._primitives.reduce import reduce, reduced_dtype, reduced_shape
+from paddle_ops._primitives.reduce import reduce, reduced_dtype
+from paddle_ops._primitives.shapes import reduced_shape
 from paddle_ops._writing import write_out
 
 Axes = SupportsIndex | Sequence[SupportsIndex] | None
@@ -30,7 +31,9 @@ _DTYPE_NAMES = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES}
 def _as_axes(axis: Any, x: Tensor) -> list[int]:
     if axis is None:
         return list(range(x.dim()))
-    several = type(axis) is not int and (isinstance(axis, Sequence) or getattr(axis, "ndim", 0))
+    several = type(axis) is not int and (
+        isinstance(axis, (list, tuple, range)) or getattr(axis, "ndim", 0)
+    )
     axes = [as_axis("axis", each, x) for each in axis] if several else [as_axis("axis", axis, x)]
     if len(axes) > 1 and len(set(axes)) < len(axes):
         raise ValueError(f"axis {list(axis)} names a dimension of shape {shape_of(x)} twice")
@@ -66,10 +69,9 @@ def _reduce(
     keepdim = bool(keepdim)
     working = x.dtype if dtype is None else _as_dtype(dtype)
     check_reducible(kind, working)
-    inexact = working.is_floating_point or working.is_complex
-    if kind in ("amax", "amin") or (kind == "mean" and not inexact):
-        if x.numel() == 0 and builtins.all(reduced_shape(x.shape, axes, False)):
-            raise ValueError(f"x of shape {shape_of(x)} has no elements along axis {axes}")
+    undefined = kind in ("amax", "amin") or (kind == "mean" and working in INTEGERS)
+    if undefined and x.numel() == 0 and 0 not in reduced_shape(x.shape, axes, False):
+        raise ValueError(f"x of shape {shape_of(x)} has no elements along axis {axes}")
 
     function = reduce if dtype is None else _reduce_as
     args = x, axes, kind, keepdim, None if dtype is None else working
@@ -121,36 +123,48 @@ def prod(
 
 
 @public
-def max(x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+def max(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
     """The largest values along `axis`, without their indices. The same as `amax`."""
     return _reduce("amax", x, axis, keepdim, out)
 
 
 @public
-def min(x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+def min(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
     """The smallest values along `axis`, without their indices. The same as `amin`."""
     return _reduce("amin", x, axis, keepdim, out)
 
 
 @public
-def amax(x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+def amax(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
     """The largest values along `axis`. NaN propagates, and ties share the gradient evenly."""
     return _reduce("amax", x, axis, keepdim, out)
 
 
 @public
-def amin(x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+def amin(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
     """The smallest values along `axis`. NaN propagates, and ties share the gradient evenly."""
     return _reduce("amin", x, axis, keepdim, out)
 
 
 @public
-def all(x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+def all(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
     """Whether no element along `axis` is zero."""
     return _reduce("all", x, axis, keepdim, out)
 
 
 @public
-def any(x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
+def any(
+    x: Tensor, axis: Axes = None, keepdim: bool = False, *, out: Tensor | None = None
+) -> Tensor:
     """Whether some element along `axis` is not zero."""
     return _reduce("any", x, axis, keepdim, out)

@@ -30,7 +30,9 @@ class Expected:
         self.kind, self.inputs, self.groups = KINDS.get(kind, kind), inputs, groups
         self.shape, self.dtype, self.floor = tuple(shape), dtype, floor
         self.weights = [
-            w for t, w in zip(inputs, weights or [1] * len(inputs), strict=True) for _ in range(t.numel())
+            w
+            for t, w in zip(inputs, weights or [1] * len(inputs), strict=True)
+            for _ in range(t.numel())
         ]
         numbers = [n for t in inputs for n in t.detach().flatten().tolist()]
         self.numbers = [n if w == 1 else n * w for n, w in zip(numbers, self.weights, strict=True)]
@@ -152,7 +154,9 @@ def reduction(kind):
         axes = sorted(a % x.dim() for a in axes) if axes and x.dim() else list(range(x.dim()))
         kept = [d for d in range(x.dim()) if d not in axes]
         rows = positions(x)[0].transpose(kept + axes)
-        rows = rows.reshape(math.prod(x.shape[d] for d in kept), math.prod(x.shape[d] for d in axes))
+        rows = rows.reshape(
+            math.prod(x.shape[d] for d in kept), math.prod(x.shape[d] for d in axes)
+        )
         shape = [x.shape[d] if d in kept else 1 for d in range(x.dim()) if keepdim or d in kept]
         if dtype is not None:
             x = x.to(dtype)

@@ -1,8 +1,8 @@
 """Random calls: any shape, layout, dtype and ids, up to sizes that use every thread and lane."""
 
 import math
-from random import Random
 from dataclasses import dataclass, field
+from random import Random
 
 import oracle
 import torch
@@ -91,7 +91,9 @@ class Maker:
             return tensor.permute(order).contiguous().permute([order.index(d) for d in range(rank)])
         if layout == "stepped":
             step = self.pick([2, 3, 4, 7])
-            return tensor.repeat_interleave(step, dim)[(slice(None),) * dim + (slice(0, None, step),)]
+            return tensor.repeat_interleave(step, dim)[
+                (slice(None),) * dim + (slice(0, None, step),)
+            ]
         if layout == "expanded":
             return tensor.narrow(dim, 0, 1).expand(tensor.shape)
         return torch.cat([tensor.narrow(dim, 0, 1), tensor], dim).narrow(dim, 1, tensor.shape[dim])

@@ -14,7 +14,9 @@ FULL = torch.tensor([[1, 0, 1]])
 
 def test_torch_spellings():
     put = P.put_along_axis(X, FULL, X[:1], 0, "add")
-    assert_equal(P.put_along_axis(input=X, index=FULL, src=X[:1], dim=0, reduce="sum", name="n"), put)
+    assert_equal(
+        P.put_along_axis(input=X, index=FULL, src=X[:1], dim=0, reduce="sum", name="n"), put
+    )
     assert_equal(P.take_along_axis(input=X, index=FULL, dim=0), [[3, 1, 5]])
     for selected in (
         P.index_select(X, 1, ROWS),
@@ -83,13 +85,19 @@ def test_autocast_promotes():
     with torch.autocast("cpu"):
         assert P.index_add(X.bfloat16(), ROWS, 0, X).dtype == torch.float32
         assert P.put_along_axis(X, FULL, X[:1].half(), 0).dtype == torch.float32
-        assert_equal(P.index_add_(X.bfloat16(), ROWS, 0, X), torch.tensor([[3, 5, 7]] * 2).bfloat16())
+        assert_equal(
+            P.index_add_(X.bfloat16(), ROWS, 0, X), torch.tensor([[3, 5, 7]] * 2).bfloat16()
+        )
         with pytest.raises(TypeError, match="dtype"):
             P.index_add(X, ROWS, 0, X.long())
 
 
 BAD = [
-    (TypeError, "indices must be int32 or int64", lambda x: P.put_along_axis_(x, FULL.float(), 1, 0)),
+    (
+        TypeError,
+        "indices must be int32 or int64",
+        lambda x: P.put_along_axis_(x, FULL.float(), 1, 0),
+    ),
     (TypeError, "index must be int32 or int64", lambda x: P.index_select(x, ROWS.to(torch.uint8))),
     (TypeError, "index must be a tensor", lambda x: P.index_select(x, [0])),
     (TypeError, "values has dtype", lambda x: P.put_along_axis_(x, FULL, x[:1].double(), 0)),
@@ -134,7 +142,11 @@ BAD = [
     (ValueError, "both dimension 1", lambda x: P.diagonal(x, 0, 1, -1)),
     (ValueError, "two dimensions", lambda x: P.diagonal(x[0])),
     (ValueError, r"y must have shape \[2\]", lambda x: P.diagonal_scatter(x, x[0, :1])),
-    (IndexError, r"axis 2 is out of range for shape \[2, 3\]", lambda x: P.index_select(x, ROWS, 2)),
+    (
+        IndexError,
+        r"axis 2 is out of range for shape \[2, 3\]",
+        lambda x: P.index_select(x, ROWS, 2),
+    ),
     (IndexError, "axis 1 is out of range", lambda x: P.sum(x[0, 0], 1)),
     (IndexError, "index -4 .* axis 1 of size 3", lambda x: P.index_select(x, ROWS - 4, 1)),
     (IndexError, "index 2 .* size 2", lambda x: P.index_select(X, 1 - ROWS + 1, out=x)),

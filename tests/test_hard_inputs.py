@@ -70,7 +70,9 @@ def test_long_broadcast_index(tensor):
 
 def test_negative_index_backward(tensor):
     index = tensor([-1], torch.int64)
-    assert_equal(gradient(lambda x: paddle_ops.index_select(x, index), tensor([1, 2, 3])), [0, 0, 1])
+    assert_equal(
+        gradient(lambda x: paddle_ops.index_select(x, index), tensor([1, 2, 3])), [0, 0, 1]
+    )
 
 
 @pytest.mark.parametrize("dtype", FLOATING)
@@ -85,7 +87,9 @@ def test_nan_propagates(values, kind, dtype, tensor):
 
 def test_nan_in_an_unused_group(tensor):
     def function(v):
-        return paddle_ops.put_along_axis(tensor([0, 0]), tensor([0, 0, 1], torch.int64), v, 0, "amax")
+        return paddle_ops.put_along_axis(
+            tensor([0, 0]), tensor([0, 0, 1], torch.int64), v, 0, "amax"
+        )
 
     assert_equal(gradient(lambda v: function(v)[1], tensor([nan, 2, 5])), [0, 0, 1])
 
@@ -109,7 +113,11 @@ def test_losers_get_exactly_zero(function, incoming, tensor):
 @pytest.mark.parametrize("values", [[nan, 1, nan], [0.0, -1, -0.0]])
 @pytest.mark.parametrize("dtype", FLOATING)
 def test_nans_tie_and_so_do_zeros(values, dtype, tensor):
-    for function in (lambda v: put(v, -5, "amax"), paddle_ops.amax, lambda v: paddle_ops.maximum(v[0], v[2])):
+    for function in (
+        lambda v: put(v, -5, "amax"),
+        paddle_ops.amax,
+        lambda v: paddle_ops.maximum(v[0], v[2]),
+    ):
         assert_equal(gradient(function, tensor(values, dtype)), [0.5, 0, 0.5])
 
 
@@ -238,7 +246,10 @@ def test_high_rank(rank, tensor):
 
 def test_more_than_two_billion_elements(tensor, device):
     size = 2**31 + 5
-    x, index = torch.zeros(size, dtype=torch.uint8, device=device), tensor([size - 1, -2], torch.int64)
+    x, index = (
+        torch.zeros(size, dtype=torch.uint8, device=device),
+        tensor([size - 1, -2], torch.int64),
+    )
     paddle_ops.index_add_(x, index, 0, tensor([3, 4], torch.uint8))
     assert_equal(x[-2:], [4, 3])
     assert_equal(paddle_ops.index_select(x, index), [3, 4])

@@ -87,7 +87,10 @@ def test_put_integer_mean(key, device):
     ("dtype", "shape", "axis", "count", "index_dtype"),
     [
         *((t, (100, 4, 5), 1, 100, torch.int64) for t in (torch.double, torch.half, torch.bool)),
-        *((t, (10, 10, 4, 10), -2, 10, torch.int32) for t in (torch.float, torch.cfloat, torch.cdouble)),
+        *(
+            (t, (10, 10, 4, 10), -2, 10, torch.int32)
+            for t in (torch.float, torch.cfloat, torch.cdouble)
+        ),
         (torch.float64, (0, 10, 0, 0), 1, 10, torch.int64),
         (torch.bfloat16, (20, 4, 5), 1, 100, torch.int64),
     ],

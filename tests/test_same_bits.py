@@ -31,7 +31,12 @@ def results(call):
 def bits(tensor):
     """All NaNs count as one."""
     tensor = tensor.nan_to_num(12345, torch.inf, -torch.inf) if is_data(tensor) else tensor
-    return tensor.resolve_conj().flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
+    return (
+        tensor.resolve_conj()
+        .flatten()
+        .clone(memory_format=torch.contiguous_format)
+        .view(torch.uint8)
+    )
 
 
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)

@@ -5,7 +5,16 @@ import itertools
 
 import pytest
 import torch
-from cases import CASES, DIFFERENTIABLE, Module, assert_close, check_against_oracle, each, is_data, of_data
+from cases import (
+    CASES,
+    DIFFERENTIABLE,
+    Module,
+    assert_close,
+    check_against_oracle,
+    each,
+    is_data,
+    of_data,
+)
 from torch.autograd import forward_ad
 from torch.func import grad, vmap
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -85,7 +94,9 @@ def test_inductor_on_a_gradient(case, device):
     torch.compiler.reset()
     tensors = case.tensors(torch.float64, device)
     function = with_gradients(case.function(), tensors)
-    assert_close(torch.compile(function, fullgraph=True, dynamic=True)(*tensors), function(*tensors))
+    assert_close(
+        torch.compile(function, fullgraph=True, dynamic=True)(*tensors), function(*tensors)
+    )
 
 
 @each(CASES)

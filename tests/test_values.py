@@ -43,7 +43,10 @@ def test_without_gradients_inputs_are_untouched(case, device):
 def test_lazy_conjugate_and_negative_views(case, device):
     dtype = torch.complex128 if supports(case.kind, torch.complex128) else torch.float64
     tensors = case.tensors(dtype, device)
-    lazy = [torch._neg_view((-t).conj().resolve_conj()).conj() if t.dtype == dtype else t for t in tensors]
+    lazy = [
+        torch._neg_view((-t).conj().resolve_conj()).conj() if t.dtype == dtype else t
+        for t in tensors
+    ]
     assert lazy[0].is_neg()
     check_against_oracle(case.function(), lazy, case.expected(tensors))
 

@@ -45,7 +45,7 @@ struct Extreme {
   ELEMENTWISE static A combine(A a, A b) {
     if constexpr (is_half<A>) {
       const bool better = kLargest ? ordered(b) > ordered(a) : ordered(b) < ordered(a);
-      return (better & !is_nan(a)) | is_nan(b) ? b : a;
+      return either((better & !is_nan(a)) | is_nan(b), b, a);
     } else {
       // The first line is one instruction, and keeps a NaN in `a`.
       const A best = (kLargest ? b > a : b < a) ? b : a;

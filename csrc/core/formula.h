@@ -64,7 +64,17 @@ struct IsWinner {
 template <class T>
 struct OfWinner {
   ELEMENTWISE T operator()(T tangent, T x, T result) const {
-    return ties(x, result) ? tangent : T{};
+    return either(ties(x, result), tangent, T{});
+  }
+};
+
+// A sum and a count side by side, which one pass can add up as if they were a complex number.
+using Tally = Complex<double>;
+
+template <class T>
+struct TallyOfWinner {
+  ELEMENTWISE Tally operator()(T tangent, T x, T result) const {
+    return {cast<double>(OfWinner<T>{}(tangent, x, result)), either(ties(x, result), 1.0, 0.0)};
   }
 };
 

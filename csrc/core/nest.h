@@ -60,7 +60,7 @@ struct Nest {
     if (numel == 0) return;
 
     dims.reserve(std::max<size_t>(shape.size(), 2));
-    for (int64_t d = -1; d >= -std::ssize(shape); --d) {
+    for (int64_t d = -1; d >= -shape.size(); --d) {
       Dim dim{size_at(shape, d), {}};
       if (dim.size == 1) continue;
       for (int k = 0; k < slots; ++k) {

@@ -82,7 +82,11 @@ ELEMENTWISE T times(T a, T b) {
   if constexpr (is_integer<T>) {
     return T(Wrapping<T>(a) * Wrapping<T>(b));
   } else if constexpr (is_complex<T>) {
-    return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
+    // GCC fuses the plain formula even with -ffp-contract=off, so the minus hides in a sign bit.
+    using Bits = Wrapping<typename T::Real>;
+    const Bits flipped = __builtin_bit_cast(Bits, b.im) ^ Bits(1) << (8 * sizeof(Bits) - 1);
+    const auto minus_im = __builtin_bit_cast(typename T::Real, flipped);
+    return {a.re * b.re + a.im * minus_im, a.re * b.im + a.im * b.re};
   } else {
     return a * b;
   }
@@ -105,6 +109,19 @@ ELEMENTWISE T divided(T x, Count count) {
     return {divided(x.re, count), divided(x.im, count)};
   } else {
     return cast<T>(cast<Arithmetic<T>>(x) / Arithmetic<T>(count));
+  }
+}
+
+// condition ? a : b, by a mask. For floats the compiler would branch, and mispredict.
+template <class T>
+ELEMENTWISE T either(bool condition, T a, T b) {
+  if constexpr (is_integer<T> || is_complex<T>) {
+    return condition ? a : b;
+  } else {
+    using Bits = std::conditional_t<is_half<T>, uint16_t, Wrapping<T>>;
+    const Bits mask = -Bits(condition);
+    return __builtin_bit_cast(
+        T, Bits((__builtin_bit_cast(Bits, a) & mask) | (__builtin_bit_cast(Bits, b) & ~mask)));
   }
 }
 

@@ -7,13 +7,13 @@ namespace paddle_ops::cpu {
 
 Grid::Grid(std::span<const Operand> list, int lead) : Nest(list, lead) {
   while (dims.size() < 2) dims.push_back({1, {}});
-  order.resize(dims.size());
+  order = Shape(dims.size());
   std::iota(order.begin(), order.end(), 0);
 }
 
 void Grid::move_to(int place, int d) {
   std::swap(dims[place], dims[d]);
-  for (int& entry : order) entry = entry == place ? d : entry == d ? place : entry;
+  for (int64_t& entry : order) entry = entry == place ? d : entry == d ? place : entry;
 }
 
 void Grid::avoid_tiny_blocks() {
@@ -25,6 +25,9 @@ void Grid::avoid_tiny_blocks() {
 void Grid::cut(int64_t elements, int64_t most_cols) {
   cols = std::min({dims[0].size, elements, most_cols});
   rows = std::min({dims[1].size, elements / cols, kStagedBlock});
+  for (int k = 1; k < operands; ++k) {
+    if (!has_contiguous_rows(k)) rows = std::min(rows, kBufferElements / std::min(cols, kPiece));
+  }
 }
 
 int64_t Grid::group_folded() {
@@ -46,7 +49,7 @@ int64_t Grid::blocks() const {
 
 bool Grid::needs_staging(int first) const {
   for (int k = first; k < operands; ++k) {
-    if (!has_contiguous_rows(k)) return true;
+    if (!has_contiguous_rows(k) && !has_constant_rows(k)) return true;
   }
   return false;
 }
@@ -54,13 +57,12 @@ bool Grid::needs_staging(int first) const {
 int64_t Grid::strip_width(int k) const {
   constexpr int64_t kCacheBytes = 1 << 19;
   const int64_t fits = kCacheBytes / slot[k].width / slot[slot[k].by].index->size;
-  return std::clamp<int64_t>(fits / 32 * 32, 32, 256);
+  return std::max<int64_t>(fits / 32 * 32, 32);
 }
 
 struct Block::Buffers {
   alignas(64) char slot[Nest::kMaxSlots][kBufferElements * 16 + 320];  // padded against aliasing
   int64_t picks[kBufferElements];
-  int64_t repeated_ids[kBufferElements];
 
   static Buffers& of_this_thread() {
     thread_local const std::unique_ptr<Buffers> buffers(new Buffers);
@@ -115,18 +117,12 @@ void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
 void Block::decode(int k) {
   const Nest::Slot& slot = grid_.slot[k];
   const int64_t col_stride = grid_.dims[0].stride[k], row_stride = grid_.dims[1].stride[k];
-  const Held wanted{data_[k], rows, cols};
-  if (held_[k] == wanted) return;
+  scattered_[k] = {data_[k], row_stride, col_stride, slot.index};
+  const Held wanted{data_[k], rows, 1};
+  if (col_stride || held_[k] == wanted) return;
   held_[k] = wanted;
-  const auto line = slot.width == 4 ? decode_line<int32_t> : decode_line<int64_t>;
-  int64_t* out = reinterpret_cast<int64_t*>(buffers_.slot[k]);
-  if (col_stride == 0) return line(out, data_[k], row_stride, rows, *slot.index);
-  if (row_stride == cols * col_stride) {
-    return line(out, data_[k], col_stride, rows * cols, *slot.index);
-  }
-  for (int64_t r = 0; r < rows; ++r) {
-    line(out + r * cols, data_[k] + r * row_stride, col_stride, cols, *slot.index);
-  }
+  (slot.width == 4 ? decode_line<int32_t> : decode_line<int64_t>)(
+      reinterpret_cast<int64_t*>(buffers_.slot[k]), data_[k], row_stride, rows, *slot.index);
 }
 
 void Block::keep_rows(int64_t low, int64_t high) {
@@ -154,41 +150,39 @@ const int64_t* Block::ids(int slot) const {
 Patch Block::patch(int k) const {
   const Nest::Slot& slot = grid_.slot[k];
   const int64_t col_stride = grid_.dims[0].stride[k], row_stride = grid_.dims[1].stride[k];
-  if (slot.by >= 0 && slot.jump) {
-    return {data_[k], row_stride, col_stride, ids(slot.by), slot.jump, grid_.is_scattered(k)};
-  }
-  if (picked_ && row_stride) return {data_[k], 0, col_stride, buffers_.picks, row_stride};
+  if (grid_.is_scattered(k)) return scattered_patch(k);
+  if (slot.jump) return {data_[k], row_stride, col_stride, slot.jump, ids(slot.by)};
+  if (picked_ && row_stride) return {data_[k], 0, col_stride, row_stride, buffers_.picks};
   return {data_[k], row_stride, col_stride};
 }
 
-Patch Block::scattered_patch(int k) {
-  Patch result = patch(k);
-  result.ids = ids(grid_.slot[k].by);
-  if (!grid_.is_scattered(k)) {
-    for (int64_t r = 0; r < rows; ++r) {
-      std::fill_n(buffers_.repeated_ids + r * cols, cols, result.ids[r]);
-    }
-    result.ids = buffers_.repeated_ids;
-  }
-  result.scattered = true;
-  return result;
+Patch Block::scattered_patch(int k) const {
+  const Nest::Slot& slot = grid_.slot[k];
+  return {data_[k], grid_.dims[1].stride[k], grid_.dims[0].stride[k], slot.jump,
+          nullptr,  &scattered_[slot.by]};
 }
 
 void Block::stage(Patch* patches, int first, int written, Need need) {
   for (int k = first; k < grid_.operands; ++k) {
     const int64_t width = grid_.slot[k].width;
-    const Patch source = patches[k] = patch(k);
-    const bool suits = need == Need::kAnyStrides       ? !source.ids
+    const Patch source = patch(k);
+    const bool suits = need == Need::kStridedRows       ? source.is_plain() && source.col_stride
                        : need == Need::kContiguousRows ? grid_.has_contiguous_rows(k)
                                                        : source.is_dense(rows, cols, width);
-    if (suits) continue;
-    // Where all rows are the same, one will do.
-    const bool one_row = need != Need::kDense && !source.ids && source.row_stride == 0;
-    patches[k] = {buffers_.slot[k], one_row ? 0 : cols * width, width};
-    const Held wanted{source.data, one_row ? 1 : rows, cols};
-    if (k < written || (!source.ids && held_[k] == wanted)) continue;
-    copy_patch(patches[k], source, wanted.rows, cols, width);
-    held_[k] = source.ids ? Held{} : wanted;
+    if (suits) {
+      patches[k] = source;
+      continue;
+    }
+    // What repeats is staged once: one row of equal rows, and one piece of a constant row.
+    const bool may_repeat = need == Need::kContiguousRows;
+    const bool one_row = may_repeat && source.is_plain() && source.row_stride == 0;
+    const bool one_piece = may_repeat && grid_.has_constant_rows(k) && cols > kPiece;
+    const Held wanted{source.data, one_row ? 1 : rows, one_piece ? kPiece : cols};
+    const Patch buffer{buffers_.slot[k], wanted.cols * width, width};
+    patches[k] = {buffer.data, one_row ? 0 : buffer.row_stride, one_piece ? 0 : width};
+    if (k < written || (source.is_plain() && held_[k] == wanted)) continue;
+    copy_patch(buffer, source, wanted.rows, wanted.cols, width);
+    held_[k] = source.is_plain() ? wanted : Held{};
   }
 }
 

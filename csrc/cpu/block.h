@@ -7,15 +7,14 @@
 
 namespace paddle_ops::cpu {
 
-constexpr int64_t kBufferElements = 4096;  // the most that a block may stage, or decode as ids
+constexpr int64_t kBufferElements = 4096;  // the most that a block may stage
 constexpr int64_t kStagedBlock = 1024;     // keeps a few staged operands in the L1 cache
 constexpr int64_t kDirectBlock = 1 << 14;  // where nothing is staged, only bounds a task
-constexpr int64_t kShortRow = 32;          // below this, a vector loop is mostly overhead
 
 // A nest cut into blocks. dims[0] runs along a block's rows and dims[1] down its columns.
 struct Grid : Nest {
   int64_t rows = 1, cols = 1;  // of a whole block
-  std::vector<int> order;      // the dimensions from the fastest to the slowest, between blocks
+  Shape order;      // the dimensions from the fastest to the slowest, between blocks
 
   Grid(std::span<const Operand> list, int lead);
 
@@ -32,13 +31,14 @@ struct Grid : Nest {
   int64_t blocks(int d) const { return ceil_div(dims[d].size, extent(d)); }
   int64_t blocks() const;
 
-  bool has_ids() const { return slots > operands; }
   // Whether the ids that operand `k` is seen through change along a row.
   bool is_scattered(int k) const { return slot[k].by >= 0 && dims[0].stride[slot[k].by] != 0; }
   bool has_contiguous_rows(int k) const {
     return dims[0].size == 1 || (dims[0].stride[k] == slot[k].width && !is_scattered(k));
   }
-  // Whether any operand from `first` on lacks contiguous rows.
+  // Whether each row of operand `k` is one value, so that a short piece can stand in for it.
+  bool has_constant_rows(int k) const { return dims[0].stride[k] == 0 && !is_scattered(k); }
+  // Whether any operand from `first` on must be copied in full to get contiguous rows.
   bool needs_staging(int first) const;
   // The widest rows for which all that scattered operand `k` can reach stays in the L2 cache.
   int64_t strip_width(int k) const;
@@ -51,18 +51,19 @@ class Block {
 
   explicit Block(const Grid& grid);
 
-  // Moves to block `number`, and reads and checks its ids.
+  // Moves to block `number`, and reads and checks the ids that whole rows share.
   void seek(int64_t number);
   // Drops the rows whose id, for the first operand, is outside [low, high).
   void keep_rows(int64_t low, int64_t high);
 
+  // The checked ids in a slot, one for each row.
   const int64_t* ids(int slot) const;
   // Where operand `k` lies.
   Patch patch(int k) const;
-  // The same, but with an id for every element even if rows share theirs.
-  Patch scattered_patch(int k);
+  // The same as a scattered patch, even if rows share their ids.
+  Patch scattered_patch(int k) const;
 
-  enum class Need { kAnyStrides, kContiguousRows, kDense };
+  enum class Need { kStridedRows, kContiguousRows, kDense };
   // Fills patches[first...] with the operands or their stand-ins. The first `written` are outputs.
   void stage(Patch* patches, int first, int written, Need need);
   // Writes stand-ins of outputs back.
@@ -75,6 +76,7 @@ class Block {
   const Grid& grid_;
   Buffers& buffers_;
   char* data_[Nest::kMaxSlots];
+  ScatteredIds scattered_[Nest::kMaxSlots];
   bool picked_ = false;
   // What each buffer holds, so that a broadcast operand is staged only once.
   struct Held {

@@ -3,6 +3,8 @@
 
 #include <torch/csrc/inductor/aoti_torch/c/shim.h>
 
+#include <functional>
+
 #include "core/array.h"
 #include "cpu/loops.h"
 
@@ -14,7 +16,7 @@ namespace cpu {
 // The loops of a reduction.
 struct Reduction {
   Combiner combiner;
-  Loop by_rows;   // folds each element into an accumulator of its own
+  Loop into_row;  // folds each column into one accumulator
   Loop into_one;  // folds each row into one accumulator
   Loop finish;    // (output, accumulator)
 };
@@ -58,10 +60,17 @@ template <class C, class Term, class Finish>
 void reduce(const Term& term, const Finish& finish, Operands operands) {
   using F = Fold<C, Term>;
   const F fold{term};
-  cpu::run_reduce({cpu::combiner_of<C>(), cpu::loop_of(fold),
+  cpu::run_reduce({cpu::combiner_of<C>(), cpu::loop_of(fold, cpu::Loops<F>::into_row),
                    cpu::loop_of(fold, cpu::Loops<F>::template into_one<C>), cpu::loop_of(finish)},
                   operands);
 }
+
+// Work of several passes goes faster in independent slabs of about this many cells, which stay in
+// cache from one pass to the next.
+constexpr int64_t kSlabCells = 1 << 15;
+
+// Calls f(0) ... f(count - 1), which are independent, and may run loops of their own.
+void for_each_slab(int64_t count, const std::function<void(int64_t)>& f);
 
 // Writes 0, 1, 2, ... to a contiguous int64 array.
 void enumerate(const Array& out);

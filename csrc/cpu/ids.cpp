@@ -13,7 +13,13 @@ cpu::Grid grid_of(const Index& index) {
   const Constant<char> nothing(0);
   const Operand operands[] = {through(nothing, index)};
   cpu::Grid grid(operands, 0);
-  grid.cut(cpu::kStagedBlock, cpu::kStagedBlock);
+  // Blocks of one column, in which every row has an id of its own.
+  grid.dims.insert(grid.dims.begin(), {1, {}});
+  grid.order.push_back(grid.order.size());
+  if (grid.numel > 1 && grid.dims[1].size < 128) {
+    grid.move_to(1, std::ranges::max_element(grid.dims, {}, &Nest::Dim::size) - grid.dims.begin());
+  }
+  grid.cut(cpu::kStagedBlock, 1);
   return grid;
 }
 
@@ -31,13 +37,14 @@ void check(const Index& index) {
 int64_t most_repeats(const Index& index, int64_t members) {
   const int64_t length = index.length();
   const bool one_line = numel(index.ids.sizes) == length && index.ids.stride(index.dim) != 0;
-  // With one element for each id, counting costs as much as summing unless the cells miss cache.
-  const bool cheap = members >= 2 * length || index.size > (1 << 17);
+  // For short rows, counting costs as much as summing, unless wide accumulators would miss cache.
+  const int64_t width = members / std::max<int64_t>(length, 1);
+  const bool cheap = width >= cpu::kShortRow || index.size > (1 << 18) / std::max<int64_t>(width, 1);
   if (length <= 1 || !one_line || !cheap || length / kShortSum > index.size) return length;
   if (length <= kShortSum && members < cpu::kGrain) return length;
 
   // Ids that share a counter only raise the bound. Wide rows can afford a counter for each cell.
-  const int64_t wanted = members >= 8 * length ? 8 * length : length / 128 + 1;
+  const int64_t wanted = width >= 8 ? 8 * length : length / 128 + 1;
   std::vector<uint16_t> counts(std::bit_ceil(uint64_t(std::min(wanted, index.size))));
   const int64_t mask = counts.size() - 1;
   const cpu::Grid grid = grid_of(index);
@@ -47,7 +54,7 @@ int64_t most_repeats(const Index& index, int64_t members) {
     block.seek(b);
     const int64_t* ids = block.ids(1);
     uint16_t* counters = counts.data();
-    for (int64_t i = 0, n = block.cols; i < n; ++i) most = std::max(most, ++counters[ids[i] & mask]);
+    for (int64_t i = 0, n = block.rows; i < n; ++i) most = std::max(most, ++counters[ids[i] & mask]);
     if (most > kShortSum) return length;
   }
   return most;

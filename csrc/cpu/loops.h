@@ -2,12 +2,21 @@
 // layouts, indices and threads is settled before they run.
 #pragma once
 
+#include <array>
 #include <utility>
 
 #include "core/formula.h"
 #include "cpu/patch.h"
 
 namespace paddle_ops::cpu {
+
+constexpr int64_t kShortRow = 32;  // below this, a general vector loop is mostly overhead
+
+constexpr auto kZerosThenOnes = [] {
+  std::array<uint8_t, 128> flags{};
+  std::fill(flags.begin() + 64, flags.end(), 1);
+  return flags;
+}();
 
 // A formula with its type erased. `run` takes one patch for each of its operands.
 struct Loop {
@@ -32,76 +41,147 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
     return reinterpret_cast<std::remove_reference_t<T>*>(address);
   }
 
-  __attribute__((always_inline)) static void along_row(const F& f, int64_t cols, First* first,
-                                                       std::remove_reference_t<Rest>*... rest) {
+  INLINE static void along_row(const F& f, int64_t cols, First* first,
+                               std::remove_reference_t<Rest>*... rest) {
     INDEPENDENT
     for (int64_t c = 0; c < cols; ++c) f(first[c], rest[c]...);
   }
 
-  // Every patch has contiguous rows.
+  // The same for a length that the compiler knows.
+  template <int kCols, class G, class... T>
+  INLINE static void along_fixed(const G& g, First* first, T*... rest) {
+    // Unrolled in full, this would reach the vectoriser as separate scalar statements.
+    INDEPENDENT
+#pragma GCC unroll 1
+    for (int c = 0; c < kCols; ++c) g(first[c], rest[c]...);
+  }
+
+  // Every patch has contiguous rows, or a piece that repeats.
   static void by_rows(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
+    const int64_t piece = (... && rest[I].col_stride) ? cols : kPiece;
     for (int64_t r = 0; r < rows; ++r) {
       first.prefetch_after(r, rows, cols * sizeof(First));
       (rest[I].prefetch_after(r, rows, cols * sizeof(Rest)), ...);
-      along_row(f, cols, as<First>(first.row(r)), as<Rest>(rest[I].row(r))...);
-    }
-  }
-
-  // The first patch is scattered; the rest have any strides, but no ids.
-  static void by_elements(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
-    const F f = *static_cast<const F*>(formula);
-    const Patch first = patches[0], rest[] = {patches[I + 1]...};
-    for (int64_t r = 0; r < rows; ++r) {
-      char* cells = first.data + r * first.row_stride;
-      const int64_t* ids = first.ids + r * cols;
-#pragma GCC unroll 4
-      for (int64_t c = 0; c < cols; ++c) {
-        f(*as<First>(cells + c * first.col_stride + ids[c] * first.jump),
-          *as<Rest>(rest[I].data + r * rest[I].row_stride + c * rest[I].col_stride)...);
+      for (int64_t c = 0; c < cols; c += piece) {
+        along_row(f, std::min(piece, cols - c), as<First>(first.row(r)) + c,
+                  as<Rest>(rest[I].row(r) + c * rest[I].col_stride)...);
       }
     }
   }
 
-  static void indexed(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
-    (patches[0].scattered ? by_elements : by_rows)(formula, patches, rows, cols);
+  // Short rows, as strips of fixed widths from kCols down, starting at column `c`.
+  template <int kCols>
+  static void by_strips(const F f, const Patch* patches, int64_t rows, int64_t cols, int64_t c) {
+    const Patch first = patches[0], rest[] = {patches[I + 1]...};
+    for (; cols - c >= kCols; c += kCols) {
+      for (int64_t r = 0; r < rows; ++r) {
+        if (c == 0) {
+          first.prefetch_after(r, rows, 1);
+          (rest[I].prefetch_after(r, rows, 1), ...);
+        }
+        First* const cells = as<First>(first.row(r)) + c;
+        if constexpr (kCols == 3) {
+          for (int k = 0; k < 3; ++k) f(cells[k], as<Rest>(rest[I].row(r))[c + k]...);
+        } else {
+          along_fixed<kCols>(f, cells, as<Rest>(rest[I].row(r)) + c...);
+        }
+      }
+    }
+    if constexpr (kCols > 1) {
+      if (c < cols) by_strips<kCols == 4 ? 3 : kCols / 2>(f, patches, rows, cols, c);
+    }
   }
 
-  // F is a Fold over combiner C; each contiguous row goes into one accumulator. The number of
-  // lanes is the same at every SIMD level, and with it the order of the arithmetic.
+  // The first patch is seen through ids. If it is scattered, the rest are plain with any strides.
+  static void indexed(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
+    const F f = *static_cast<const F*>(formula);
+    if (patches[0].scattered) {
+      visit_scattered(f, rows, cols, Typed<First>{patches[0]},
+                      Typed<std::remove_reference_t<Rest>>{patches[I + 1]}...);
+    } else if (cols < kShortRow) {
+      by_strips<8>(f, patches, rows, cols, 0);
+    } else {
+      by_rows(formula, patches, rows, cols);
+    }
+  }
+
+  // All rows fold into one row of accumulators. Taking four at once saves loads and stores.
+  static void into_row(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
+    const F f = *static_cast<const F*>(formula);
+    Patch left[] = {patches[0], patches[I + 1]...};
+    First* const acc = as<First>(left[0].data);
+    for (; rows >= 4 && (... && (left[I + 1].col_stride && !left[I + 1].ids)); rows -= 4) {
+      const Patch rest[] = {left[I + 1]...};
+      INDEPENDENT
+      for (int64_t c = 0; c < cols; ++c) {
+        First total = acc[c];
+        for (int r = 0; r < 4; ++r) f(total, as<Rest>(rest[I].data + r * rest[I].row_stride)[c]...);
+        acc[c] = total;
+      }
+      ((left[I + 1].data += 4 * left[I + 1].row_stride), ...);
+    }
+    by_rows(formula, left, rows, cols);
+  }
+
+  // F is a Fold over combiner C; each row goes into one accumulator. The number of lanes is the
+  // same at every SIMD level, and with it the order of the arithmetic.
   template <class C>
   static void into_one(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
-    constexpr int kLanes = 128 / sizeof(First);
+    constexpr int kLanes = sizeof(First) <= 2 ? 64 : sizeof(First) <= 8 ? 32 : 8;
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
     for (int64_t r = 0; r < rows; ++r) {
-      First lanes[kLanes];
-      for (First& lane : lanes) lane = C::identity();
-      int64_t c = 0;
-      for (; c + kLanes <= cols; c += kLanes) {
-        across<kLanes>(f, lanes, as<Rest>(rest[I].row(r)) + c...);
+      (rest[I].prefetch_after(r, rows, cols * sizeof(Rest)), ...);
+      char* const starts[] = {rest[I].row(r)...};
+      First total;
+      if (cols < kLanes) {
+        First lanes[kLanes];
+        for (First& lane : lanes) lane = C::identity();
+        along_row(f, cols, lanes, as<Rest>(starts[I])...);
+        total = join<C, kLanes / 2>(lanes);
+      } else {
+        First lanes[kLanes];
+        for (First& lane : lanes) lane = C::identity();
+        int64_t c = 0;
+        for (; c + kLanes <= cols; c += kLanes) {
+          prefetch(starts[0] + c * rest[0].col_stride + 2048, kLanes * kFirstInputWidth);
+          along_lanes<kLanes>(f, lanes, as<Rest>(starts[I] + c * rest[I].col_stride)...);
+        }
+        // The tail is one more whole step that ends with the row, and skips what it has seen.
+        const auto if_new = [f](First& lane, uint8_t is_new, Rest... x) {
+          First next = lane;
+          f(next, x...);
+          lane = either(is_new, next, lane);
+        };
+        if (c < cols) {
+          along_fixed<kLanes>(if_new, lanes, kZerosThenOnes.data() + 64 - kLanes + (cols - c),
+                              as<Rest>(starts[I] + (cols - kLanes) * rest[I].col_stride)...);
+        }
+        total = join<C, kLanes / 2>(lanes);
       }
-      along_row(f, cols - c, lanes, as<Rest>(rest[I].row(r)) + c...);
       First& acc = *as<First>(first.row(r));
-      acc = C::combine(acc, join<C, kLanes / 2>(lanes));
+      acc = C::combine(acc, total);
     }
   }
 
-  template <int kLanes, class G, class... T>
-  __attribute__((always_inline)) static void across(const G& g, First* lanes, T*... x) {
-    // Unrolled in full, this would reach the vectoriser as separate scalar reductions.
-    INDEPENDENT
-#pragma GCC unroll 1
-    for (int l = 0; l < kLanes; ++l) g(lanes[l], x[l]...);
+  static constexpr int64_t kFirstInputWidth = std::array{sizeof(Rest)...}[0];
+
+  // Each vector of lanes gets a loop of its own, so that it can stay in a register.
+  template <int kLanes, class... T>
+  INLINE static void along_lanes(const F& f, First* lanes, T*... x) {
+    constexpr int kStep = std::min<int>(kLanes, 64 / std::min({sizeof(First), sizeof(T)...}));
+#pragma GCC unroll 8
+    for (int l = 0; l < kLanes; l += kStep) along_fixed<kStep>(f, lanes + l, x + l...);
   }
 
   template <class C, int kHalf>
-  __attribute__((always_inline)) static First join(First* lanes) {
+  INLINE static First join(First* lanes) {
     if constexpr (kHalf == 0) {
       return lanes[0];
     } else {
-      across<kHalf>(Fold<C, Itself<First>>{}, lanes, lanes + kHalf);
+      along_fixed<kHalf>(Fold<C, Itself<First>>{}, lanes, lanes + kHalf);
       return join<C, kHalf / 2>(lanes);
     }
   }

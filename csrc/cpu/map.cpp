@@ -29,16 +29,16 @@ void choose_blocks(Grid& grid, bool copy_only) {
     grid.move_to(1, d);
     return grid.cut(kBufferElements, std::max<int64_t>(64, kBufferElements / grid.dims[1].size));
   }
+  const bool staged = !copy_only && (grid.needs_staging(0) || grid.dims[0].size < kShortRow);
+  const int64_t elements = staged ? kStagedBlock : kDirectBlock;
   for (int k = 1; k < grid.operands; ++k) {
-    if (!grid.is_scattered(k)) continue;
-    if (grid.dims[0].stride[k] == 0) return grid.cut(kStagedBlock, kStagedBlock);
+    if (!grid.is_scattered(k) || grid.dims[0].stride[k] == 0) continue;
     // Each column reads from a line of its own: finish a strip of columns while it is in cache.
-    grid.cut(kStagedBlock, std::max(grid.strip_width(k), kStagedBlock / grid.dims[1].size));
+    grid.cut(elements, std::max(grid.strip_width(k), elements / grid.dims[1].size));
     std::swap(*std::ranges::find(grid.order, 0), *std::ranges::find(grid.order, 1));
     return;
   }
-  const bool staged = !copy_only && (grid.needs_staging(0) || grid.dims[0].size < kShortRow);
-  grid.cut(staged ? kStagedBlock : kDirectBlock, kDirectBlock);
+  grid.cut(elements, elements);
 }
 
 }  // namespace
@@ -67,6 +67,12 @@ void run_map(const Loop* loop, Operands operands) {
 }
 
 }  // namespace cpu
+
+void for_each_slab(int64_t count, const std::function<void(int64_t)>& f) {
+  cpu::parallel(count, count * kSlabCells, [&](int64_t begin, int64_t end) {
+    for (int64_t slab = begin; slab < end; ++slab) f(slab);
+  });
+}
 
 void enumerate(const Array& out) {
   int64_t* first = reinterpret_cast<int64_t*>(out.data);

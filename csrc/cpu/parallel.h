@@ -12,8 +12,10 @@ namespace paddle_ops::cpu {
 // Elements that make it worth waking one more thread.
 constexpr int64_t kGrain = 1 << 14;
 
+inline thread_local bool is_worker = false;
+
 inline int64_t threads_for(int64_t elements) {
-  if (elements < 2 * kGrain) return 1;
+  if (elements < 2 * kGrain || is_worker) return 1;
   return std::min<int64_t>(torch::stable::get_num_threads(), elements / kGrain);
 }
 
@@ -27,12 +29,14 @@ void parallel(int64_t tasks, int64_t elements, const F& f) {
   std::exception_ptr error;
   int64_t failed_at = tasks;
   torch::stable::parallel_for(0, tasks, tasks / threads, [&](int64_t begin, int64_t end) {
+    is_worker = true;
     try {
       f(begin, end);
     } catch (...) {  // torch's C interface would lose the type and the message
       const std::lock_guard lock(mutex);
       if (begin < failed_at) failed_at = begin, error = std::current_exception();
     }
+    is_worker = false;
   });
   if (error) std::rethrow_exception(error);
 }

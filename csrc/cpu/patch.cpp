@@ -10,7 +10,7 @@ namespace {
 template <int64_t kMove>
 void copy_rows_by(Patch to, Patch from, int64_t rows, int64_t bytes) {
   for (int64_t r = 0; r < rows; ++r) {
-    from.prefetch_after(r, rows, bytes);
+    from.prefetch_after(r, rows, kMove < 64 ? kMove : bytes);
     char* out = to.row(r);
     const char* in = from.row(r);
     if constexpr (kMove == 64) {
@@ -24,6 +24,11 @@ void copy_rows_by(Patch to, Patch from, int64_t rows, int64_t bytes) {
 
 template <int64_t kMove = 64>
 void copy_rows(Patch to, Patch from, int64_t rows, int64_t bytes) {
+  if (bytes >= 4096) {
+    // The C library can write long runs without reading them into the cache first.
+    for (int64_t r = 0; r < rows; ++r) std::memcpy(to.row(r), from.row(r), bytes);
+    return;
+  }
   if (bytes >= kMove) return copy_rows_by<kMove>(to, from, rows, bytes);
   if constexpr (kMove > 1) copy_rows<kMove / 2>(to, from, rows, bytes);
 }
@@ -60,17 +65,11 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
 template <class T>
 void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
   if (from.scattered) {
-    for (int64_t r = 0; r < rows; ++r) {
-      char* out = to.row(r);
-      const char* in = from.data + r * from.row_stride;
-      const int64_t* ids = from.ids + r * cols;
-#pragma GCC unroll 4
-      for (int64_t c = 0; c < cols; ++c) {
-        std::memcpy(out + c * to.col_stride, in + c * from.col_stride + ids[c] * from.jump,
-                    sizeof(T));
-      }
-    }
-    return;
+    return visit_scattered([](T in, T& out) { out = in; }, rows, cols, Typed<T>{from}, Typed<T>{to});
+  }
+  const auto is_one_line = [&](Patch p) { return !p.ids && p.row_stride == cols * p.col_stride; };
+  if (is_one_line(to) && is_one_line(from)) {
+    return copy_line<T>(to.data, to.col_stride, from.data, from.col_stride, rows * cols);
   }
   // Go down the columns where rows are too short for a loop, or where that reads in order.
   const bool transposed = from.row_stride && std::abs(from.row_stride) < std::abs(from.col_stride);

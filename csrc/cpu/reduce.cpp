@@ -46,7 +46,7 @@ Pattern choose_blocks(Grid& grid) {
     grid.order.push_back(other);
   }
   grid.move_to(1, other);
-  if (grid.needs_staging(1)) {
+  if (grid.needs_staging(1) || grid.dims[0].size < kShortRow) {
     grid.cut(kBufferElements, folded ? kBufferElements : kStagedBlock / 2);
   } else {
     grid.cut(kDirectBlock, folded ? kDirectBlock : kBufferElements / 2);
@@ -98,7 +98,7 @@ class Reducer {
 
  private:
   static std::unique_ptr<char[]> allocate(int64_t bytes) {
-    return std::unique_ptr<char[]>(new char[bytes]);
+    return std::unique_ptr<char[]>(bytes ? new char[bytes] : nullptr);
   }
 
   int64_t lanes() const { return pattern_ == Pattern::kThin ? grid_.rows : 1; }
@@ -122,10 +122,10 @@ class Reducer {
       block.seek(tile * run_ + b);
       if (pattern_ == Pattern::kThin) {
         block.stage(patches, 1, 0, Block::Need::kDense);
-        loops_.by_rows(patches, 1, block.rows * block.cols);
+        loops_.into_row(patches, 1, block.rows * block.cols);
       } else {
         block.stage(patches, 1, 0, Block::Need::kContiguousRows);
-        (pattern_ == Pattern::kRows ? loops_.into_one : loops_.by_rows)(patches, block.rows,
+        (pattern_ == Pattern::kRows ? loops_.into_one : loops_.into_row)(patches, block.rows,
                                                                        block.cols);
       }
     }

@@ -60,7 +60,7 @@ class Scatter {
   void run(int64_t begin, int64_t end) const {
     Block block(grid_);
     Patch patches[Nest::kMaxSlots];
-    const auto need = by_elements_ ? Block::Need::kAnyStrides : Block::Need::kContiguousRows;
+    const auto need = by_elements_ ? Block::Need::kStridedRows : Block::Need::kContiguousRows;
     for (int64_t task = begin; task < end; ++task) {
       const int64_t lane = task % lanes_, owner = task / lanes_;
       for (int64_t b = lane * run_; b < (lane + 1) * run_; ++b) {
@@ -78,17 +78,22 @@ class Scatter {
  private:
   void choose_blocks(int64_t threads) {
     const auto& dims = grid_.dims;
-    if (by_elements_ && dims[0].folded()) return grid_.cut(kStagedBlock, kStagedBlock);
+    bool staged = false;
+    for (int k = 1; k < grid_.operands; ++k) {
+      staged |= grid_.slot[k].by >= 0 || dims[0].stride[k] == 0;
+    }
+    const int64_t elements = staged ? kStagedBlock : kDirectBlock;
+    if (by_elements_ && dims[0].folded()) return grid_.cut(elements, elements);
     if (by_elements_) {
       // Strips of columns keep their cells in cache, and are the threads' lanes.
       const int64_t share = std::max<int64_t>(16, ceil_div(dims[0].size, 16 * threads) * 16);
-      const int64_t strip = std::max(grid_.strip_width(0), kStagedBlock / dims[1].size);
-      grid_.cut(kStagedBlock, strip);
+      const int64_t strip = std::max(grid_.strip_width(0), elements / dims[1].size);
+      grid_.cut(elements, strip);
       grid_.cols = std::min(grid_.cols, share);
       return;
     }
     if (grid_.needs_staging(1)) return grid_.cut(kBufferElements, kStagedBlock);
-    grid_.cut(16 * kDirectBlock, kBufferElements);
+    grid_.cut(dims[0].size < kShortRow ? 2 * kBufferElements : 16 * kDirectBlock, kBufferElements);
   }
 
   Loop loop_;

@@ -13,7 +13,7 @@ struct Groups {
       : owner(ids.tensor) {
     const ScalarType dtype = ids.tensor.scalar_type();
     require(dtype == ScalarType::Int || dtype == ScalarType::Long, "index must be int32 or int64");
-    const int64_t rank = std::ssize(array), dim = dim_of(axis, rank);
+    const int64_t rank = array.size(), dim = dim_of(axis, rank);
     if (ids.rank() == 1 && rank > 1) {
       ids.sizes = resized(Shape(rank, 1), dim, ids.sizes[0]);
       ids.strides = resized(Shape(rank, 0), dim, ids.strides[0]);
@@ -22,12 +22,12 @@ struct Groups {
     members = ids.sizes;
     broadcast_into(members, array, dim);
     for (const Array* other : others) broadcast_into(members, other->sizes, dim);
-    require(std::ssize(members) == rank, "an operand has more dimensions than the array");
+    require(members.size() == rank, "an operand has more dimensions than the array");
     for (const Array* other : others) require_broadcasts(*other, members);
     cells = resized(members, dim, size_at(array, dim));
     // Ids that are expanded off the axis are as good as broadcast ones, and cheaper to count.
     for (int64_t d = -rank; d < 0; ++d) {
-      if (d != dim && ids.size(d) > 1 && ids.stride(d) == 0) ids.sizes.end()[d] = 1;
+      if (d != dim && ids.size(d) > 1 && ids.stride(d) == 0) ids.sizes[d] = 1;
     }
     index = {std::move(ids), dim, size_at(array, dim)};
     // No loop will look at the ids.
@@ -50,18 +50,59 @@ struct Groups {
     return counts;
   }
 
+  // Calls f(groups, cut) on slabs off the axis, or once on the whole. cut(array) is the slab's part
+  // of an array.
+  template <class F>
+  void in_slabs(const F& f) const {
+    const auto [dim, step] = slab();
+    const int64_t size = dim ? size_at(cells, dim) : 1;
+    const auto run = [&](int64_t number) {
+      const int64_t start = number * step, length = std::min(step, size - start);
+      const auto cut = [&](const Array& a) { return dim ? a.narrowed(dim, start, length) : a; };
+      if (!dim) return f(*this, cut);
+      Groups part = *this;
+      part.index.ids = cut(index.ids);
+      part.members[dim] = part.cells[dim] = length;
+      f(part, cut);
+    };
+    dim ? for_each_slab(ceil_div(size, step), run) : run(0);
+  }
+
   Tensor owner;
   Index index;
   Shape members, cells;
+
+ private:
+  // A dimension and a thickness that cut the cells into at least four slabs; or dimension 0.
+  std::pair<int64_t, int64_t> slab() const {
+    const int64_t count = numel(cells);
+    if (count / 4 < kSlabCells || is_sparse() || numel(members) == 0) return {0, 1};
+    int64_t inner = count;
+    for (int64_t d = -cells.size(); d < 0; ++d) {
+      const int64_t size = size_at(cells, d);
+      inner /= size;
+      if (d == index.dim || (d > index.dim && index.ids.size(d) == 1)) continue;
+      // Behind the axis, a thin slab would use only part of each cache line.
+      const int64_t least = d > index.dim ? ceil_div(32, inner) : 1;
+      const int64_t step = std::max<int64_t>(kSlabCells / (count / size) / least, 1) * least;
+      if (size / step >= 4) return {d, step};
+    }
+    return {0, 1};
+  }
 };
 
 // out[index] = values, where the last of several members wins.
 void assign(const Array& out, const Index& index, const Array& values);
 
+// out = x, but with one constant in every named cell.
+void fill_named(const Array& out, const Array& x, const Groups& groups, const Array& constant);
+
 struct ScatterOptions {
   Reduce reduce;
   bool include_self = true;
   double alpha = 1;
+
+  bool selects() const { return reduce == Reduce::kMax || reduce == Reduce::kMin; }
 };
 
 ScatterOptions scatter_options(const std::string& reduce, bool include_self, double alpha,

@@ -5,47 +5,51 @@ namespace paddle_ops {
 namespace {
 
 // Whether `a` takes all of the derivative. A NaN beats any number.
-template <class T>
-ELEMENTWISE bool beats(bool largest, T a, T b) {
-  const bool better = largest ? ordered(a) > ordered(b) : ordered(a) < ordered(b);
+template <bool kLargest, class T>
+ELEMENTWISE bool beats(T a, T b) {
+  const bool better = kLargest ? ordered(a) > ordered(b) : ordered(a) < ordered(b);
   return (better | is_nan(a)) & !is_nan(b);
 }
 
 // Term: the part of a gradient or a tangent that belongs to `mine`.
-template <class T>
+template <bool kLargest, class T>
 struct Part {
   using A = Arithmetic<T>;
-  bool largest;
   ELEMENTWISE A operator()(T whole, T mine, T other) const {
-    const A all = cast<A>(whole);
-    return beats(largest, mine, other) ? all : beats(largest, other, mine) ? A(0) : all * A(0.5);
+    const A mine_or_shared = cast<A>(beats<kLargest>(other, mine) ? T{} : whole);
+    return mine_or_shared * (ties(mine, other) ? A(0.5) : A(1));
   }
 };
 
-template <class T>
+template <class P, class T>
 struct OneSide {
-  Part<T> part;
   ELEMENTWISE void operator()(T& out, T grad, T mine, T other) const {
-    out = cast<T>(part(grad, mine, other));
+    out = cast<T>(P{}(grad, mine, other));
   }
 };
 
-template <class T>
+template <class P, class T>
 struct BothSides {
-  Part<T> part;
   ELEMENTWISE void operator()(T& grad_x, T& grad_y, T grad, T x, T y) const {
-    grad_x = cast<T>(part(grad, x, y));
-    grad_y = cast<T>(part(grad, y, x));
+    grad_x = cast<T>(P{}(grad, x, y));
+    grad_y = cast<T>(P{}(grad, y, x));
   }
 };
 
-template <class T>
+template <class P, class T>
 struct Tangent {
-  Part<T> part;
   ELEMENTWISE void operator()(T& out, T dx, T dy, T x, T y) const {
-    out = cast<T>(part(dx, x, y) + part(dy, y, x));
+    out = cast<T>(P{}(dx, x, y) + P{}(dy, y, x));
   }
 };
+
+// Calls f.operator()<Part, T>().
+template <class F>
+void dispatch_part(ScalarType dtype, bool largest, const F& f) {
+  dispatch_some(dtype, [&]<Floating T>() {
+    largest ? f.template operator()<Part<true, T>, T>() : f.template operator()<Part<false, T>, T>();
+  });
+}
 
 void choose(const Buffer& out, const Array& x, const Array& y, bool largest) {
   dispatch_some(out.tensor.scalar_type(), [&]<Ordered T>() {
@@ -75,8 +79,8 @@ Tensor maximum_jvp(const Tensor& dx_, const Tensor& dy_, const Tensor& x_, const
   const Buffer dx = input_like(dx_, x), dy = input_like(dy_, x);
   require(dx.sizes == x.sizes && dy.sizes == y.sizes, "a tangent has the wrong shape");
   const Buffer out = output_like(loop_shape({x, y}), x_.scalar_type(), {&x, &y});
-  dispatch_some(x_.scalar_type(),
-                [&]<Floating T>() { map(Tangent<T>{{largest}}, {out, dx, dy, x, y}); });
+  dispatch_part(x_.scalar_type(), largest,
+                [&]<class P, class T>() { map(Tangent<P, T>{}, {out, dx, dy, x, y}); });
   return out.tensor;
 }
 
@@ -91,14 +95,13 @@ std::tuple<Tensor, Tensor> maximum_vjp(const Tensor& grad_, const Tensor& x_, co
   const Buffer grad_x = need_x ? output_like(x.sizes, dtype, {&x}) : no_output(dtype);
   const Buffer grad_y = need_y ? output_like(y.sizes, dtype, {&y}) : no_output(dtype);
   const auto is_whole = [&](const Array& side) { return numel(side.sizes) == numel(shape); };
-  dispatch_some(dtype, [&]<Floating T>() {
-    const Part<T> part{largest};
+  dispatch_part(dtype, largest, [&]<class P, class T>() {
     if (need_x && need_y && is_whole(x) && is_whole(y)) {
-      return map(BothSides<T>{part}, {grad_x, grad_y, grad, x, y});
+      return map(BothSides<P, T>{}, {grad_x, grad_y, grad, x, y});
     }
     const auto side = [&](const Array& out, const Array& mine, const Array& other) {
-      if (is_whole(mine)) return map(OneSide<T>{part}, {out, grad, mine, other});
-      reduce<Add<double>>(part, Convert<T, double>{}, {out, grad, mine, other});
+      if (is_whole(mine)) return map(OneSide<P, T>{}, {out, grad, mine, other});
+      reduce<Add<double>>(P{}, Convert<T, double>{}, {out, grad, mine, other});
     };
     if (need_x) side(grad_x, x, y);
     if (need_y) side(grad_y, y, x);

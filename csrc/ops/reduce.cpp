@@ -15,6 +15,19 @@ struct IsNonzero {
   }
 };
 
+// Each term stood for `repeats` equal ones.
+template <class Out, class Acc>
+struct FinishSum {
+  int64_t repeats;
+  ELEMENTWISE void operator()(Out& out, Acc total) const {
+    if constexpr (is_integer<Acc>) {
+      out = times(total, repeats);
+    } else {
+      out = cast<Out>(scaled(total, repeats));
+    }
+  }
+};
+
 template <class Out, class Acc>
 struct FinishMean {
   int64_t count;
@@ -35,13 +48,13 @@ struct Axes {
   Axes(const Shape& members, const Shape& axes, bool keepdim)
       : members(members), cells(members), keepdim_(keepdim), reduced_(members.size()) {
     for (int64_t axis : axes) {
-      const int64_t d = dim_of(axis, std::ssize(members)) + std::ssize(members);
+      const int64_t d = dim_of(axis, members.size()) + members.size();
       require(!reduced_[d], "an axis is given twice");
       reduced_[d] = true;
       cells[d] = 1;
     }
     count = numel(cells) ? numel(members) / numel(cells) : 0;
-    for (size_t d = 0; d < members.size(); ++d) {
+    for (int64_t d = 0; d < members.size(); ++d) {
       if (keepdim || !reduced_[d]) result.push_back(cells[d]);
     }
   }
@@ -49,8 +62,8 @@ struct Axes {
   // An array of the result's shape, seen with size 1 where a dimension was dropped.
   Array kept(Array array) const {
     require(array.sizes == result, "an operand does not have the result's shape");
-    for (size_t d = 0; d < members.size() && !keepdim_; ++d) {
-      if (reduced_[d]) array.strides.insert(array.strides.begin() + d, 0);
+    for (int64_t d = 0; d < members.size() && !keepdim_; ++d) {
+      if (reduced_[d]) array.strides.insert(d, 0);
     }
     array.sizes = cells;
     return array;
@@ -61,7 +74,7 @@ struct Axes {
 
  private:
   bool keepdim_;
-  std::vector<bool> reduced_;
+  Shape reduced_;
 };
 
 template <class C, class Out, class Term>
@@ -70,26 +83,26 @@ void reduce_to(const Term& term, Operands operands) {
 }
 
 template <class Out, class T>
-void sum_or_mean(Reduce kind, const Array& out, const Array& x, int64_t count) {
+void sum_or_mean(Reduce kind, const Array& out, const Array& x, int64_t count, int64_t repeats) {
   if (kind == Reduce::kMean) {
     require(count || !is_integer<T>, "the integer mean of no elements is undefined");
     return reduce<Add<MeanAcc<T>>>(Itself<T>{}, FinishMean<Out, MeanAcc<T>>{count}, {out, x});
   }
   using Sum = std::conditional_t<is_integer<T>, int64_t, Out>;
   if (count == 0) return copy(out, Zero(sizeof(Sum)));
-  reduce_to<Add<Wide<T>>, Sum>(Itself<T>{}, {out, x});
+  reduce<Add<Wide<T>>>(Itself<T>{}, FinishSum<Sum, Wide<T>>{repeats}, {out, x});
 }
 
 template <class T>
-void run(Reduce kind, const Array& out, const Array& x, int64_t count) {
+void run(Reduce kind, const Array& out, const Array& x, int64_t count, int64_t repeats) {
   switch (kind) {
     case Reduce::kAdd:
     case Reduce::kMean:
       if constexpr (Floating<T>) {
-        if (out.width == 8) return sum_or_mean<double, T>(kind, out, x, count);
-        if (out.width == 4) return sum_or_mean<float, T>(kind, out, x, count);
+        if (out.width == 8) return sum_or_mean<double, T>(kind, out, x, count, repeats);
+        if (out.width == 4) return sum_or_mean<float, T>(kind, out, x, count, repeats);
       }
-      return sum_or_mean<T, T>(kind, out, x, count);
+      return sum_or_mean<T, T>(kind, out, x, count, repeats);
     case Reduce::kMul:
       return reduce_to<Mul<Wide<T>>, std::conditional_t<is_integer<T>, int64_t, T>>(Itself<T>{},
                                                                                     {out, x});
@@ -125,7 +138,7 @@ ScalarType result_dtype(Reduce kind, const Buffer& x, std::optional<ScalarType> 
   return dtype;
 }
 
-Tensor reduce_op(const Tensor& x_, const Shape& axes_, const std::string& name, bool keepdim,
+Tensor reduce_op(const Tensor& x_, const Ints& axes_, const std::string& name, bool keepdim,
                  std::optional<ScalarType> dtype) {
   const DeviceScope scope(x_.get());
   const Buffer x = input(x_);
@@ -134,7 +147,16 @@ Tensor reduce_op(const Tensor& x_, const Shape& axes_, const std::string& name, 
   const Axes axes(x.sizes, axes_, keepdim);
   const Buffer out = output(axes.result, result_dtype(kind, x, dtype));
   if (numel(axes.result) == 0) return out.tensor;
-  dispatch(x_.scalar_type(), [&]<class T>() { run<T>(kind, axes.kept(out), x, axes.count); });
+  // What is expanded is read once. A product would need powers, so it takes the long way.
+  const Array distinct = kind == Reduce::kMul ? Array(x) : x.distinct();
+  const Axes few(distinct.sizes, axes_, true);
+  const bool fans_out = few.cells != axes.cells;
+  const Buffer partial = fans_out ? scratch(few.cells, out.width) : out;
+  dispatch(x_.scalar_type(), [&]<class T>() {
+    run<T>(kind, fans_out ? Array(partial) : axes.kept(out), distinct, few.count,
+           axes.count / std::max<int64_t>(few.count, 1));
+  });
+  if (fans_out) copy(axes.kept(out), partial);
   return out.tensor;
 }
 
@@ -146,7 +168,7 @@ Buffer count_winners(const Axes& axes, const Array& x, const Array& result) {
 }
 
 // The derivative of max or min: the mean of the winners' tangents.
-Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, const Shape& axes_,
+Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, const Ints& axes_,
                     bool keepdim) {
   const DeviceScope scope(x_.get());
   const Buffer x = input(x_), dx = input_like(dx_, x);
@@ -166,7 +188,7 @@ Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, 
 
 // Its transpose: the winners share the gradient.
 Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_,
-                    const Shape& axes_, bool keepdim) {
+                    const Ints& axes_, bool keepdim) {
   const DeviceScope scope(x_.get());
   const Buffer x = input(x_);
   const Axes axes(x.sizes, axes_, keepdim);
@@ -183,7 +205,7 @@ Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_
 }
 
 // The transpose of a sum or a mean: every member gets its cell's gradient, or its share of it.
-Tensor spread(const Tensor& grad_, const Shape& shape, const Shape& axes_, bool keepdim,
+Tensor spread(const Tensor& grad_, const Ints& shape, const Ints& axes_, bool keepdim,
               bool mean) {
   const DeviceScope scope(grad_.get());
   const Axes axes(shape, axes_, keepdim);

@@ -23,7 +23,7 @@ struct Finish {
   ELEMENTWISE void operator()(T& out, T x, Acc acc, Count count) const {
     if constexpr (std::is_same_v<C, Add<Wide<T>>>) acc = scaled(acc, alpha);
     const T result = cast<T>(C::combine(include_self ? cast<Acc>(x) : C::identity(), acc));
-    out = count ? result : x;
+    out = either(count, result, x);
   }
 };
 
@@ -34,9 +34,33 @@ struct FinishMean {
   ELEMENTWISE void operator()(T& out, T x, Acc acc, Count count) const {
     const Acc total = plus(include_self ? cast<Acc>(x) : Add<Acc>::identity(), acc);
     const T result = mean_of<T>(total, Count(count + (include_self | !count)), true);
-    out = count ? result : x;
+    out = either(count, result, x);
   }
 };
+
+template <class T>
+struct TallyOf {
+  ELEMENTWISE Tally operator()(T x) const { return {cast<double>(x), 1}; }
+};
+
+template <class T>
+struct FinishTally {
+  FinishMean<T, double> finish;
+  ELEMENTWISE void operator()(T& out, T x, Tally tally) const { finish(out, x, tally.re, tally.im); }
+};
+
+void copy_unless_same(const Array& out, const Array& x) {
+  if (!same_elements(out, x)) copy(out, x);
+}
+
+// Sets the named cells to `named`, which has one value for each cell, and the others to x.
+void select_named(const Array& out, const Array& x, const Groups& groups, Operand named) {
+  dispatch_width(out.width, [&]<class T>() {
+    dispatch_count(groups.index.length(), [&]<class Count>() {
+      map(IfNamed<T, Count>{}, {out, named, x, groups.sizes<Count>()});
+    });
+  });
+}
 
 // One call, on its way to the right strategy.
 struct Scatter {
@@ -47,21 +71,9 @@ struct Scatter {
   const ScatterOptions& options;
   const Index& index = groups.index;
 
-  void copy_x() const {
-    if (!same_elements(out, x)) copy(out, x);
-  }
-
   // Whether `out` has a cell of its own for each position off the axis. It has, except in the
   // gradient of a gather that broadcast its array.
   bool has_all_cells() const { return out.sizes == groups.cells; }
-
-  // Sets the named cells to `named`, which has one value for each cell, and the others to x.
-  template <class T>
-  void select(Operand named) const {
-    dispatch_count(index.length(), [&]<class Count>() {
-      map(IfNamed<T, Count>{}, {out, named, x, groups.sizes<Count>()});
-    });
-  }
 
   Buffer positions() const {
     Buffer result = scratch(resized(Shape(index.ids.rank(), 1), index.dim, index.length()), 8);
@@ -69,30 +81,25 @@ struct Scatter {
     return result;
   }
 
-  template <class T>
   void run_assign() const {
     if (!groups.shares_ids() || index.length() < 2 * index.size) {
-      copy_x();
+      copy_unless_same(out, x);
       return assign(out, index, values);
     }
     // Most rows would be overwritten: find the last of each cell, and read only that.
     const Buffer last = filled<int64_t>(groups.id_cells(), 0);
     assign(last, index, positions());
-    select<T>(through(values, Index{last, index.dim, index.length()}));
+    select_named(out, x, groups, through(values, Index{last, index.dim, index.length()}));
   }
 
   // The output's own elements are the accumulators.
   template <class C>
   void run_direct() const {
     using T = typename C::Acc;
-    const Constant<T> identity(C::identity());
     if (options.include_self) {
-      copy_x();
-    } else if (groups.shares_ids() && !groups.is_sparse()) {
-      select<T>(identity);
+      copy_unless_same(out, x);
     } else {
-      copy_x();
-      assign(out, index, identity);
+      fill_named(out, x, groups, Constant<T>(C::identity()));
     }
     accumulate<C>(Itself<T>{}, {through(out, index), values});
   }
@@ -123,7 +130,7 @@ struct Scatter {
     copy(ids, through(last, index));
     copy(named, through(x, index));
     run(Scatter{named, named, Groups(ids, index.dim, named.sizes), values, options});
-    copy_x();
+    copy_unless_same(out, x);
     assign(out, index, named);
   }
 
@@ -156,10 +163,24 @@ struct Scatter {
   }
 
   template <class T>
+  void run_mean() const {
+    if constexpr (Floating<T>) {
+      // Where counting would take a second pass as long as the first, do both in one.
+      if (!groups.shares_ids() && index.length() >= 4 * index.size) {
+        const Buffer tally = filled(out.sizes, Add<Tally>::identity());
+        accumulate<Add<Tally>>(TallyOf<T>{}, {through(tally, index), values});
+        return map(FinishTally<T>{{options.include_self}}, {out, x, tally});
+      }
+    }
+    run_wide<Add<MeanAcc<T>>, T>(
+        true, [&]<class Count>() { return FinishMean<T, Count>{options.include_self}; });
+  }
+
+  template <class T>
   void run() const {
     switch (options.reduce) {
       case Reduce::kAssign:
-        return run_assign<T>();
+        return run_assign();
       case Reduce::kAdd:
         return run_add<T>();
       case Reduce::kMul:
@@ -169,8 +190,7 @@ struct Scatter {
           return run_direct<Mul<T>>();
         }
       case Reduce::kMean:
-        return run_wide<Add<MeanAcc<T>>, T>(
-            true, [&]<class Count>() { return FinishMean<T, Count>{options.include_self}; });
+        return run_mean<T>();
       default:
         if constexpr (Ordered<T>) {
           return options.reduce == Reduce::kMax ? run_direct<Max<T>>() : run_direct<Min<T>>();
@@ -202,7 +222,7 @@ void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, con
   scatter(out, x, groups, values, scatter_options(reduce, include_self, alpha, x_.scalar_type()));
 }
 
-Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const Shape& shape) {
+Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const Ints& shape) {
   const DeviceScope scope(grad_.get());
   const Buffer grad = input(grad_);
   const Groups groups(input(index), axis, shape);
@@ -216,6 +236,12 @@ Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const 
 
 void assign(const Array& out, const Index& index, const Array& values) {
   dispatch_width(out.width, [&]<class T>() { scan(Overwrite<T>{}, {through(out, index), values}); });
+}
+
+void fill_named(const Array& out, const Array& x, const Groups& groups, const Array& constant) {
+  if (groups.shares_ids() && !groups.is_sparse()) return select_named(out, x, groups, constant);
+  copy_unless_same(out, x);
+  assign(out, groups.index, constant);
 }
 
 ScatterOptions scatter_options(const std::string& name, bool include_self, double alpha,
@@ -234,8 +260,13 @@ ScatterOptions scatter_options(const std::string& name, bool include_self, doubl
 void scatter(const Buffer& out, const Array& x, const Groups& groups, const Array& values,
              const ScatterOptions& options) {
   const Scatter call{out, x, groups, values, options};
-  if (numel(groups.members) == 0) return call.copy_x();
-  dispatch(out.tensor.scalar_type(), [&]<class T>() { call.run<T>(); });
+  if (numel(groups.members) == 0) return copy_unless_same(out, x);
+  const ScalarType dtype = out.tensor.scalar_type();
+  const auto run = [&](const Scatter& part) { dispatch(dtype, [&]<class T>() { part.run<T>(); }); };
+  if (!call.has_all_cells()) return run(call);
+  groups.in_slabs([&](const Groups& part, const auto& cut) {
+    run({cut(out), cut(x), part, cut(values), options});
+  });
 }
 
 REGISTER_KERNELS(m) {

@@ -9,18 +9,11 @@ using MaybeTensor = std::optional<Tensor>;
 
 // The point at which max or min is differentiated.
 struct Point {
-  Point(const MaybeTensor& x, const MaybeTensor& values, const MaybeTensor& result,
-        const Buffer& like)
-      : x(needed(x, like)), values(needed(values, like)), result(needed(result, like)) {}
+  Array x, values, result;
 
-  static Buffer needed(const MaybeTensor& tensor, const Buffer& like) {
-    require(tensor.has_value(), "max and min need x, values and result");
-    return input_like(*tensor, like);
-  }
-
-  void require_fits(const Groups& groups) const {
-    require_broadcasts(x, groups.cells);
-    require_broadcasts(result, groups.cells);
+  template <class Cut>
+  Point part(const Cut& cut) const {
+    return {cut(x), cut(values), cut(result)};
   }
 
   // How many of each cell's members equal its result.
@@ -31,8 +24,6 @@ struct Point {
                            {through(winners, groups.index), values, through(result, groups.index)});
     return winners;
   }
-
-  Buffer x, values, result;
 };
 
 // With no winner among the members, either x won or the cell was not named.
@@ -41,12 +32,13 @@ ELEMENTWISE bool self_wins(bool include_self, T x, T result, Count winners) {
   return (winners == 0) | (include_self & ties(x, result));
 }
 
-template <class T, class Count>
+template <class T>
 struct MeanOfWinners {
   bool include_self;
-  ELEMENTWISE void operator()(T& out, T dx, double total, T x, T result, Count winners) const {
-    const bool self = self_wins(include_self, x, result, winners);
-    out = cast<T>(divided(total + cast<double>(self ? dx : T{}), Count(winners + self)));
+  ELEMENTWISE void operator()(T& out, T dx, T x, T result, Tally winners) const {
+    const bool self = self_wins(include_self, x, result, winners.im);
+    const double total = winners.re + cast<double>(either(self, dx, T{}));
+    out = cast<T>(total / (winners.im + (self ? 1.0 : 0.0)));
   }
 };
 
@@ -77,15 +69,22 @@ struct Scale {
 
 template <class T>
 struct TakeAway {
-  ELEMENTWISE void operator()(T& cell, T& taken, T left) const {
+  ELEMENTWISE void operator()(T& cell, T& taken) const {
     taken = cell;
-    cell = left;
+    cell = T{};
   }
 };
 
-bool selects(const ScatterOptions& options) {
+// Empty for the reductions that are linear themselves.
+Point point_of(const ScatterOptions& options, const MaybeTensor& x, const MaybeTensor& values,
+               const MaybeTensor& result, const Buffer& like) {
   require(options.reduce != Reduce::kMul, "mul has derivative operators of its own");
-  return options.reduce == Reduce::kMax || options.reduce == Reduce::kMin;
+  if (!options.selects()) return {};
+  require(x && values && result, "max and min need x, values and result");
+  const Point at{input_like(*x, like), input_like(*values, like), input_like(*result, like)};
+  require(at.result.rank() == like.rank(), "result has the wrong rank");
+  require_broadcasts(at.x, loop_shape({like, at.result}));
+  return at;
 }
 
 Tensor scatter_jvp(const Tensor& dx_, const Tensor& dvalues_, const Tensor& index,
@@ -95,61 +94,59 @@ Tensor scatter_jvp(const Tensor& dx_, const Tensor& dvalues_, const Tensor& inde
   const ScalarType dtype = dx_.scalar_type();
   const ScatterOptions options = scatter_options(reduce, include_self, alpha, dtype);
   const Buffer dx = input(dx_), dvalues = input_like(dvalues_, dx);
-  if (!selects(options)) {
-    const Groups groups(input(index), axis, dx.sizes, {&dvalues});
-    const Buffer out = output(groups.cells, dtype);
-    scatter(out, dx, groups, dvalues, options);
+  const Point point = point_of(options, x, values, result, dx);
+  const Groups all(input(index), axis, loop_shape({dx, point.result}), {&dvalues, &point.values});
+  const Buffer out = output(all.cells, dtype);
+  if (!options.selects()) {
+    scatter(out, dx, all, dvalues, options);
     return out.tensor;
   }
-  const Point at(x, values, result, dx);
-  const Groups groups(input(index), axis, loop_shape({dx, at.result}), {&dvalues, &at.values});
-  at.require_fits(groups);
-  const Buffer out = output(groups.cells, dtype), total = filled(groups.cells, 0.0);
-  dispatch_some(dtype, [&]<Floating T>() {
-    accumulate<Add<double>>(OfWinner<T>{}, {through(total, groups.index), dvalues, at.values,
-                                            through(at.result, groups.index)});
-    dispatch_count(groups.index.length(), [&]<class Count>() {
-      map(MeanOfWinners<T, Count>{include_self},
-          {out, dx, total, at.x, at.result, at.count_winners<T, Count>(groups)});
+  all.in_slabs([&](const Groups& groups, const auto& cut) {
+    const Point at = point.part(cut);
+    const Buffer winners = filled(groups.cells, Tally{});
+    dispatch_some(dtype, [&]<Floating T>() {
+      accumulate<Add<Tally>>(TallyOfWinner<T>{}, {through(winners, groups.index), cut(dvalues),
+                                                  at.values, through(at.result, groups.index)});
+      map(MeanOfWinners<T>{include_self}, {cut(out), cut(dx), at.x, at.result, winners});
     });
   });
   return out.tensor;
 }
 
-// One call of the transpose. `grad_x` is also working memory, so it is null only if unused.
+// One call of the transpose. `grad_x` is also working memory, so only a sum goes without it.
 struct Transpose {
-  const Buffer& grad;
+  const Array& grad;
   const Groups& groups;
   const ScatterOptions& options;
-  const Array* grad_x;
-  const Array* grad_values;
+  const Array& grad_x;
+  const Array& grad_values;
+  bool need_x, need_values;
   const Index& index = groups.index;
 
   void of_assign() const {
-    copy(*grad_x, grad);
-    if (!grad_values) return assign(*grad_x, index, Zero(grad.width));
+    if (!need_values) return fill_named(grad_x, grad, groups, Zero(grad.width));
+    copy(grad_x, grad);
     // From the back, the first member to reach a cell takes its gradient, and leaves none.
-    const Index backwards{index.ids.flipped(index.dim), index.dim, index.size};
     dispatch_width(grad.width, [&]<class T>() {
-      scan(TakeAway<T>{},
-           {through(*grad_x, backwards), grad_values->flipped(index.dim), Zero(grad.width)});
+      scan(TakeAway<T>{}, {through(grad_x, index.flipped()), grad_values.flipped(index.dim)});
     });
   }
 
   template <class T>
-  void of_mean() const {
-    dispatch_count(index.length(), [&]<class Count>() {
-      map(ShareOfMean<T, Count>{options.include_self}, {*grad_x, grad, groups.sizes<Count>()});
-    });
-    if (grad_values) copy(*grad_values, through(*grad_x, index));
-  }
-
-  template <class T>
-  void of_add() const {
-    if (grad_x) copy(*grad_x, grad);
-    if (!grad_values) return;
-    if (options.alpha == 1) return copy(*grad_values, through(grad, index));
-    map(Scale<T>{options.alpha}, {*grad_values, through(grad, index)});
+  void of_sum_or_mean() const {
+    const bool mean = options.reduce == Reduce::kMean;
+    if (mean) {
+      dispatch_count(index.length(), [&]<class Count>() {
+        map(ShareOfMean<T, Count>{options.include_self}, {grad_x, grad, groups.sizes<Count>()});
+      });
+    } else if (need_x) {
+      copy(grad_x, grad);
+    }
+    if (need_values && options.alpha == 1) copy(grad_values, through(mean ? grad_x : grad, index));
+    if (need_values && options.alpha != 1) {
+      map(Scale<T>{options.alpha}, {grad_values, through(grad, index)});
+    }
+    if (need_x && !options.include_self) fill_named(grad_x, grad_x, groups, Zero(grad.width));
   }
 
   template <class T>
@@ -157,10 +154,10 @@ struct Transpose {
     const Buffer share = scratch(groups.cells, sizeof(T));
     dispatch_count(index.length(), [&]<class Count>() {
       map(ShareAmongWinners<T, Count>{options.include_self},
-          {*grad_x, share, grad, at.x, at.result, at.count_winners<T, Count>(groups)});
+          {grad_x, share, grad, at.x, at.result, at.count_winners<T, Count>(groups)});
     });
-    if (!grad_values) return;
-    map(ToWinner<T>{}, {*grad_values, through(share, index), at.values, through(at.result, index)});
+    if (!need_values) return;
+    map(ToWinner<T>{}, {grad_values, through(share, index), at.values, through(at.result, index)});
   }
 };
 
@@ -174,30 +171,24 @@ std::tuple<Tensor, Tensor> scatter_vjp(const Tensor& grad_, const Tensor& index,
   const ScalarType dtype = grad_.scalar_type();
   const ScatterOptions options = scatter_options(reduce, include_self, alpha, dtype);
   const Buffer grad = input(grad_);
-  std::optional<Point> at;
-  if (selects(options)) at.emplace(x, values, result, grad);
-  const Groups groups =
-      at ? Groups(input(index), axis, loop_shape({grad, at->result}), {&at->values})
-         : Groups(input(index), axis, grad.sizes);
-  if (at) at->require_fits(groups);
-
+  const Point point = point_of(options, x, values, result, grad);
+  const Groups all(input(index), axis, loop_shape({grad, point.result}), {&point.values});
   const bool uses_x = need_x || options.reduce != Reduce::kAdd;
-  const Buffer grad_x = uses_x ? output(groups.cells, dtype) : no_output(dtype);
-  const Buffer grad_values = need_values ? output(groups.members, dtype) : no_output(dtype);
-  const Transpose call{grad, groups, options, uses_x ? &grad_x : nullptr,
-                       need_values ? &grad_values : nullptr};
-  if (at) {
-    dispatch_some(dtype, [&]<Floating T>() { call.of_winners<T>(*at); });
-  } else if (options.reduce == Reduce::kAssign) {
-    call.of_assign();
-  } else {
-    dispatch_some(dtype, [&]<Differentiable T>() {
-      options.reduce == Reduce::kMean ? call.of_mean<T>() : call.of_add<T>();
-    });
-    if (need_x && !include_self) {
-      scatter(grad_x, grad_x, groups, Zero(grad.width), {Reduce::kAssign});
+  const Buffer grad_x = uses_x ? output(all.cells, dtype) : no_output(dtype);
+  const Buffer grad_values = need_values ? output(all.members, dtype) : no_output(dtype);
+  all.in_slabs([&](const Groups& groups, const auto& cut) {
+    const Array of_x = uses_x ? cut(grad_x) : Array();
+    const Array of_values = need_values ? cut(grad_values) : Array();
+    const Array of_result = cut(grad);
+    const Transpose call{of_result, groups, options, of_x, of_values, need_x, need_values};
+    if (options.selects()) {
+      dispatch_some(dtype, [&]<Floating T>() { call.of_winners<T>(point.part(cut)); });
+    } else if (options.reduce == Reduce::kAssign) {
+      call.of_assign();
+    } else {
+      dispatch_some(dtype, [&]<Differentiable T>() { call.of_sum_or_mean<T>(); });
     }
-  }
+  });
   return {need_x || !uses_x ? grad_x.tensor : no_output(dtype).tensor, grad_values.tensor};
 }
 

@@ -42,6 +42,53 @@ struct MultiplyAdd {
   ELEMENTWISE void operator()(T& out, T a, T b, T c) const { out = plus(times(a, b), c); }
 };
 
+// One direction of real factors, as in a gradient penalty, is worth a single scan each way. A
+// Jet has both coefficients: that of the empty set in `re`, that of the direction in `im`.
+template <class T>
+using Jet = Complex<T>;
+
+template <class T>
+struct MulJets {
+  using Acc = Jet<T>;
+  ELEMENTWISE static Acc identity() { return {1, 0}; }
+  ELEMENTWISE static Acc combine(Acc a, Acc b) { return {a.re * b.re, a.im * b.re + a.re * b.im}; }
+};
+
+template <class T>
+struct JetOf {
+  ELEMENTWISE Jet<T> operator()(T value, T direction) const { return {value, direction}; }
+};
+
+template <class T>
+struct MakeJet {
+  ELEMENTWISE void operator()(Jet<T>& out, T value, T direction) const { out = {value, direction}; }
+};
+
+template <class T>
+struct Slope {
+  ELEMENTWISE void operator()(T& out, Jet<T> jet) const { out = jet.im; }
+};
+
+template <class T>
+struct RunningJet {
+  ELEMENTWISE void operator()(Jet<T>& product, T& before, T& slope, T value, T direction) const {
+    const Jet<T> old = product;
+    before = old.re;
+    slope = old.im;
+    product = MulJets<T>::combine(old, {value, direction});
+  }
+};
+
+template <class T>
+struct RunningOtherJets {
+  ELEMENTWISE void operator()(Jet<T>& product, T& others, T value, T direction, T rest,
+                              T rest_slope) const {
+    const Jet<T> old = product;
+    others = MulJets<T>::combine(old, {rest, rest_slope}).im;
+    product = MulJets<T>::combine(old, {value, direction});
+  }
+};
+
 // Directions are stacked along a last dimension.
 std::vector<Array> unstack(const std::optional<Tensor>& directions, const Buffer& like) {
   if (!directions) return {};
@@ -68,7 +115,7 @@ struct Factors {
   // `cells` is one more operand with an element for each cell.
   Groups groups(const Tensor& index, int64_t axis, const Array& cells) const {
     const Shape shape = loop_shape({x, cells, dx.empty() ? x : dx[0]});
-    require(std::ssize(shape) == x.rank(), "an operand has more dimensions than x");
+    require(shape.size() == x.rank(), "an operand has more dimensions than x");
     return Groups(input(index), axis, shape, {&values, dvalues.empty() ? &values : &dvalues[0]});
   }
 
@@ -83,7 +130,7 @@ std::vector<Buffer> running_products(const Array& top, const Array& start,
                                      const std::vector<Array>& dstart, const Factors& factors,
                                      const Groups& groups, bool backwards) {
   const auto turned = [&](const Array& a) { return backwards ? a.flipped(groups.index.dim) : a; };
-  const Index index{turned(groups.index.ids), groups.index.dim, groups.index.size};
+  const Index index = backwards ? groups.index.flipped() : groups.index;
   const Zero zero(sizeof(T));
   const Constant<T> one(cast<T>(1));
   std::vector<Buffer> before;
@@ -111,6 +158,56 @@ std::vector<Buffer> running_products(const Array& top, const Array& start,
 }
 
 template <class T>
+Buffer jets_of(const Groups& groups, const Array& value, const Array& direction) {
+  Buffer jets = scratch(groups.cells, sizeof(Jet<T>));
+  map(MakeJet<T>{}, {jets, value, direction});
+  return jets;
+}
+
+// Each of these sets `grad_x` and returns the gradient of the values.
+
+template <class T>
+Buffer others_of_values(const Array& grad_x, const Array& grad, const Factors& factors,
+                        const Groups& groups) {
+  const Buffer out = running_products<T>(grad_x, factors.x, {}, factors, groups, false)[0];
+  const int64_t dim = groups.index.dim;
+  copy(grad_x, grad);
+  scan(RunningOthers<T>{}, {through(grad_x, groups.index.flipped()), out.flipped(dim),
+                            factors.values.flipped(dim), out.flipped(dim)});
+  return out;
+}
+
+template <class T>
+Buffer others_of_jets(const Array& grad_x, const Array& grad, const Factors& factors,
+                      const Groups& groups) {
+  const Buffer out = output(groups.members, factors.x.tensor.scalar_type());
+  const Buffer before = scratch(groups.members, sizeof(T));
+  const Buffer jets = jets_of<T>(groups, factors.x, factors.dx[0]);
+  const Array &values = factors.values, &directions = factors.dvalues[0];
+  scan(RunningJet<T>{}, {through(jets, groups.index), before, out, values, directions});
+  const int64_t dim = groups.index.dim;
+  map(MakeJet<T>{}, {jets, grad, Zero(sizeof(T))});
+  scan(RunningOtherJets<T>{},
+       {through(jets, groups.index.flipped()), out.flipped(dim), values.flipped(dim),
+        directions.flipped(dim), before.flipped(dim), out.flipped(dim)});
+  map(Slope<T>{}, {grad_x, jets});
+  return out;
+}
+
+template <class T>
+Buffer others_of_any(const Array& grad_x, const Array& grad, const Factors& factors,
+                     const Groups& groups) {
+  const auto before = running_products<T>(grad_x, factors.x, factors.dx, factors, groups, false);
+  const auto after = running_products<T>(grad_x, grad, {}, factors, groups, true);
+  const Array& out = before.back();
+  const Zero zero(sizeof(T));
+  for (size_t set = 0; set < after.size(); ++set) {
+    map(MultiplyAdd<T>{}, {out, before[after.size() - 1 - set], after[set], set ? out : zero});
+  }
+  return before.back();
+}
+
+template <class T>
 concept FullPrecision = Differentiable<T> && !is_half<T>;
 
 // The derivative of the product along all the directions.
@@ -122,6 +219,14 @@ Tensor scatter_product_jvp(const Tensor& x, const Tensor& values, const std::opt
   const Groups groups = factors.groups(index, axis, factors.x);
   const Buffer out = output(groups.cells, x.scalar_type());
   dispatch_some(x.scalar_type(), [&]<FullPrecision T>() {
+    if constexpr (Floating<T>) {
+      if (factors.dx.size() == 1) {
+        const Buffer jets = jets_of<T>(groups, factors.x, factors.dx[0]);
+        accumulate<MulJets<T>>(JetOf<T>{},
+                               {through(jets, groups.index), factors.values, factors.dvalues[0]});
+        return map(Slope<T>{}, {out, jets});
+      }
+    }
     running_products<T>(out, factors.x, factors.dx, factors, groups, false);
   });
   return out.tensor;
@@ -138,25 +243,14 @@ std::tuple<Tensor, Tensor> scatter_product_vjp(const Tensor& grad_, const Tensor
   const Buffer grad = input_like(grad_, factors.x);
   const Groups groups = factors.groups(index_, axis, grad);
   const Buffer grad_x = output(groups.cells, x.scalar_type());
-  std::vector<Buffer> before;
+  auto others = others_of_any<float>;
   dispatch_some(x.scalar_type(), [&]<FullPrecision T>() {
-    before = running_products<T>(grad_x, factors.x, factors.dx, factors, groups, false);
-    const Array& result = before.back();
-    if (before.size() == 1) {
-      const int64_t dim = groups.index.dim;
-      const Index backwards{groups.index.ids.flipped(dim), dim, groups.index.size};
-      copy(grad_x, grad);
-      return scan(RunningOthers<T>{}, {through(grad_x, backwards), result.flipped(dim),
-                                       factors.values.flipped(dim), result.flipped(dim)});
-    }
-    const auto after = running_products<T>(grad_x, grad, {}, factors, groups, true);
-    const Zero zero(sizeof(T));
-    for (size_t set = 0; set < after.size(); ++set) {
-      const Array& so_far = set ? result : zero;
-      map(MultiplyAdd<T>{}, {result, before[after.size() - 1 - set], after[set], so_far});
+    others = factors.dx.empty() ? others_of_values<T> : others_of_any<T>;
+    if constexpr (Floating<T>) {
+      if (factors.dx.size() == 1) others = others_of_jets<T>;
     }
   });
-  return {grad_x.tensor, before.back().tensor};
+  return {grad_x.tensor, others(grad_x, grad, factors, groups).tensor};
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ Buffer describe(const Tensor& tensor, const void* data) {
   require(is_on_this_device(tensor.get()), "the operands are on different devices");
   const auto sizes = tensor.sizes(), strides = tensor.strides();
   Buffer buffer{{static_cast<char*>(const_cast<void*>(data)), int64_t(tensor.element_size()),
-                 Shape(sizes.begin(), sizes.end()), Shape(strides.begin(), strides.end())},
+                 Shape(std::span(sizes)), Shape(std::span(strides))},
                 tensor};
   // Where a size is 1 or less, the stride is arbitrary and must not overflow.
   for (int64_t d = 0; d < buffer.rank(); ++d) {
@@ -77,10 +77,7 @@ Buffer target(const Tensor& tensor, const Shape& shape, const Buffer& like) {
 Buffer apart_from(const Array& out, Buffer source) {
   if (source.data >= end_of(out) || out.data >= end_of(source)) return source;
   // An expanded tensor stays expanded.
-  Array distinct = source;
-  for (int64_t d = 0; d < source.rank(); ++d) {
-    if (source.strides[d] == 0) distinct.sizes[d] = std::min<int64_t>(source.sizes[d], 1);
-  }
+  const Array distinct = source.distinct();
   Buffer result = output(distinct.sizes, source.tensor.scalar_type());
   copy(result, distinct);
   result.sizes = source.sizes;
@@ -96,7 +93,7 @@ Buffer output_like(const Shape& shape, ScalarType dtype,
   Shape strides = contiguous_array(nullptr, 1, shape).strides;
   for (const Array* model : models) {
     if (model->sizes != shape || numel(shape) == 0 || !has_no_gaps(*model)) continue;
-    for (size_t d = 0; d < shape.size(); ++d) {
+    for (int64_t d = 0; d < shape.size(); ++d) {
       if (shape[d] != 1) strides[d] = model->strides[d] / model->width;
     }
     break;
@@ -104,7 +101,7 @@ Buffer output_like(const Shape& shape, ScalarType dtype,
   return allocate(shape, strides, dtype);
 }
 
-Buffer no_output(ScalarType dtype) { return output({0}, dtype); }
+Buffer no_output(ScalarType dtype) { return output(Shape(1, 0), dtype); }
 
 Buffer scratch(const Shape& shape, int64_t width, bool sparse) {
   const ScalarType dtype = width == 1   ? ScalarType::Byte
@@ -116,7 +113,7 @@ Buffer scratch(const Shape& shape, int64_t width, bool sparse) {
 }
 
 void require_broadcasts(const Array& array, const Shape& shape) {
-  bool fits = array.rank() <= std::ssize(shape);
+  bool fits = array.rank() <= shape.size();
   for (int64_t d = -array.rank(); d < 0; ++d) {
     fits &= array.size(d) == 1 || array.size(d) == size_at(shape, d);
   }

@@ -17,6 +17,8 @@ namespace paddle_ops {
 using torch::headeronly::ScalarType;
 using torch::stable::Tensor;
 
+using Ints = std::vector<int64_t>;  // int[] in a schema
+
 // An array together with the tensor that keeps its memory alive.
 struct Buffer : Array {
   Tensor tensor;

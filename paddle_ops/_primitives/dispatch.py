@@ -50,10 +50,12 @@ def save(ctx: Context, *tensors: Tensor | None) -> None:
 
 def primals(ctx: Context) -> list[Any]:
     """The saved tensors for `jvp`: without this level's tangents, but with those of outer ones."""
-    return [t if t is None else forward_ad.unpack_dual(t, level=0).primal for t in ctx.saved_tensors]
+    return [
+        t if t is None else forward_ad.unpack_dual(t, level=0).primal for t in ctx.saved_tensors
+    ]
 
 
-def is_differentiated(*tensors: Tensor | None) -> bool:
+def is_differentiated(tensors: Sequence[Tensor | None]) -> bool:
     """Whether anything may ask for a derivative of what is computed from these tensors."""
     if forward_ad._current_level >= 0 or _is_transforming():
         return True
@@ -68,6 +70,10 @@ def is_differentiated(*tensors: Tensor | None) -> bool:
 def is_eager() -> bool:
     """Whether tensors are what they seem: not traced, and not wrapped by torch.func."""
     return not (is_compiling() or _is_transforming())
+
+
+def is_plain_reverse_mode(tensor: Tensor) -> bool:
+    return is_eager() and forward_ad._current_level < 0 and not _is_legacy_batched(tensor)
 
 
 def shares_storage(a: Tensor, b: Tensor) -> bool:
@@ -129,7 +135,8 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
             modes = _is_grad_enabled(), torch._C._is_fwd_grad_enabled()
             with enable_single_level_autograd_function():
                 return apply(*complete(args), modes)
-        if is_differentiated(*args[:tensors]):
+        # A compiled graph can enter a dual level without telling forward_ad.
+        if torch._C._is_fwd_grad_enabled() or is_differentiated(args[:tensors]):
             return apply(*complete(args), None)
         with _below_autograd():
             return kernel(*args)
@@ -148,7 +155,7 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
         if is_compiling():
             return op(*args)
         operands = args[:tensors]
-        if not is_differentiated(*operands):
+        if not is_differentiated(operands):
             with _below_autograd():
                 return kernel(*args)
         # Where the dispatcher would go straight to `autograd`, save the trip.
@@ -172,7 +179,7 @@ def writer(rule: type[Rule]) -> Callable[..., None]:
 
     def write(out: Tensor, *args: Any) -> None:
         with _below_autograd():
-            op(out, *args)
+            op._op(out, *args)
         torch._C._increment_version((out,))
 
     def autograd(*args: Any) -> None:

@@ -12,7 +12,6 @@ from paddle_ops._primitives.dispatch import (
     save,
     writer,
 )
-from paddle_ops._primitives.spread import sum_to
 from paddle_ops._primitives.shapes import (
     Shape,
     batch_first,
@@ -21,6 +20,7 @@ from paddle_ops._primitives.shapes import (
     group_shapes,
     unbatched_rank,
 )
+from paddle_ops._primitives.spread import sum_to
 
 
 class Gather(Rule):

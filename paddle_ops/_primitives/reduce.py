@@ -1,18 +1,16 @@
 """Reductions along axes, and the derivative of max and min: a linear map and its transpose."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from paddle_ops._primitives import product
+from paddle_ops._primitives import axis_product
 from paddle_ops._primitives.dispatch import (
     BatchDims,
     Context,
     Gradients,
     Rule,
-    is_differentiated,
     operator,
     primals,
     save,
@@ -24,16 +22,12 @@ from paddle_ops._primitives.shapes import (
     empty_like_first,
     from_end,
     or_zeros,
+    reduced_shape,
     unbatched_rank,
 )
-from paddle_ops._primitives.spread import spread, whole_batch
+from paddle_ops._primitives.spread import spread_lazily, whole_batch
 
 POINT = "Tensor x, Tensor result, int[] axes, bool keepdim"
-
-
-def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> list[int]:
-    gone = [from_end(axis, len(shape)) + len(shape) for axis in axes]
-    return [1 if d in gone else size for d, size in enumerate(shape) if keepdim or d not in gone]
 
 
 def reduced_dtype(dtype: torch.dtype, kind: str) -> torch.dtype:
@@ -41,40 +35,6 @@ def reduced_dtype(dtype: torch.dtype, kind: str) -> torch.dtype:
         return torch.bool
     counts = kind in ("add", "mul") and not (dtype.is_floating_point or dtype.is_complex)
     return torch.int64 if counts else dtype
-
-
-class AsScatter:
-    """A product along axes, seen as a scatter of one long axis into a single cell."""
-
-    def __init__(self, x: Tensor, axes: Shape) -> None:
-        # In memory order, the reduced axes can usually be joined without a copy.
-        order = sorted(range(x.dim()), key=lambda d: -x.stride(d))
-        gone = [d for d in order if d in axes or d - x.dim() in axes]
-        self.axis = order.index(gone[-1]) + 1 - len(gone) if gone else 0
-        kept = [d for d in order if d not in gone]
-        self.order = kept[: self.axis] + gone + kept[self.axis :]
-        self.lanes = [x.shape[d] for d in kept]
-        self.shape, self.cells = x.shape, reduced_shape(x.shape, axes, True)
-        self.length = math.prod(x.shape[d] for d in gone)
-        self.index = torch.zeros((), dtype=torch.int64, device=x.device).expand(self.length)
-        ones = torch.ones([1] * (len(kept) + 1), dtype=x.dtype, device=x.device)
-        self.point = ones, self.join(x, self.length)
-
-    def join(self, tensor: Tensor, length: int) -> Tensor:
-        shape = [*self.lanes[: self.axis], length, *self.lanes[self.axis :]]
-        return tensor.permute(self.order).reshape(shape)
-
-    def split(self, tensor: Tensor, shape: Shape) -> Tensor:
-        back = [self.order.index(d) for d in range(len(shape))]
-        return tensor.reshape([shape[d] for d in self.order]).permute(back)
-
-    def gradient(self, grad: Tensor) -> Tensor:
-        grad = self.join(grad.reshape(self.cells), 1)
-        return self.split(product.gradient(grad, self.point, self.index, self.axis)[1], self.shape)
-
-    def tangent(self, dx: Tensor) -> Tensor:
-        direction = torch.zeros_like(self.point[0]), self.join(dx, self.length)
-        return self.split(product.tangent(self.point, direction, self.index, self.axis), self.cells)
 
 
 class Reduce(Rule):
@@ -101,15 +61,8 @@ class Reduce(Rule):
         if kind in ("amax", "amin"):
             return (extremum_vjp(grad, *ctx.saved_tensors, axes, keepdim),)
         if kind == "mul":
-            return (AsScatter(*ctx.saved_tensors, axes).gradient(grad),)
-        if is_differentiated(grad) or (kind == "mean" and grad.is_complex()):
-            return (spread(grad, ctx.shape, axes, keepdim, kind == "mean"),)
-        # Nothing will be summed back, so a view will do.
-        if kind == "mean":
-            grad = grad / math.prod(ctx.shape[axis] for axis in axes)
-        if not keepdim and grad.dim():
-            grad = grad.reshape(reduced_shape(ctx.shape, axes, True))
-        return (grad.expand(ctx.shape),)
+            return (axis_product.gradient(*ctx.saved_tensors, axes, grad),)
+        return (spread_lazily(grad, ctx.shape, axes, keepdim, kind == "mean"),)
 
     @staticmethod
     def jvp(ctx: Context, dx: Tensor) -> Tensor | None:
@@ -117,7 +70,7 @@ class Reduce(Rule):
         if kind in ("amax", "amin"):
             return extremum_jvp(dx, *primals(ctx), axes, keepdim)
         if kind == "mul":
-            tangent = AsScatter(*primals(ctx), axes).tangent(dx)
+            tangent = axis_product.tangent(*primals(ctx), axes, dx)
             return tangent.reshape(reduced_shape(ctx.shape, axes, keepdim))
         return None if kind in ("all", "any") else reduce(dx, *ctx.options)
 

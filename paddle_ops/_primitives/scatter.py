@@ -22,7 +22,6 @@ from paddle_ops._primitives.dispatch import (
     writer,
 )
 from paddle_ops._primitives.gather import gather
-from paddle_ops._primitives.spread import sum_to
 from paddle_ops._primitives.shapes import (
     HALF_DTYPES,
     batch_first,
@@ -34,6 +33,7 @@ from paddle_ops._primitives.shapes import (
     or_zeros,
     unbatched_rank,
 )
+from paddle_ops._primitives.spread import sum_to
 
 POINT = "Tensor index, Tensor? x, Tensor? values, Tensor? result"
 OPTIONS = "int axis, str reduce, bool include_self, float alpha"

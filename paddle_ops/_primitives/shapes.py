@@ -24,6 +24,11 @@ def from_end(axis: int, rank: int) -> int:
     return axis % rank - rank
 
 
+def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> list[int]:
+    gone = [from_end(axis, len(shape)) + len(shape) for axis in axes]
+    return [1 if d in gone else size for d, size in enumerate(shape) if keepdim or d not in gone]
+
+
 def group_shapes(
     index: Tensor, axis: int, array: Shape, *others: Tensor | None
 ) -> tuple[list[int], list[int]]:
@@ -55,7 +60,9 @@ def only_needed(ctx: Any, results: Sequence[Tensor], needs: Sequence[bool]) -> N
     """Marks the empty results that stand for gradients which nobody asked for."""
     ctx.needs = needs
     if not all(needs):
-        ctx.mark_non_differentiable(*(r for r, need in zip(results, needs, strict=True) if not need))
+        ctx.mark_non_differentiable(
+            *(r for r, need in zip(results, needs, strict=True) if not need)
+        )
 
 
 def if_needed(results: Sequence[Tensor], needs: Sequence[bool]) -> tuple[Tensor | None, ...]:

@@ -4,16 +4,25 @@ The backward of torch's `expand` is torch's `sum`, whose bits follow the number 
 whatever is differentiated is broadcast with `spread`, and summed back with `reduce`.
 """
 
+import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from paddle_ops._primitives.dispatch import BatchDims, Context, Gradients, Rule, operator
-from paddle_ops._primitives.shapes import Shape, batch_first, from_end
+from paddle_ops._primitives.dispatch import (
+    BatchDims,
+    Context,
+    Gradients,
+    Rule,
+    is_differentiated,
+    is_plain_reverse_mode,
+    operator,
+)
+from paddle_ops._primitives.shapes import Shape, batch_first, from_end, reduced_shape
 
 
-def _reduce(x: Tensor, axes: Shape, kind: str, keepdim: bool) -> Tensor:
+def reduce_by_name(x: Tensor, axes: Shape, kind: str, keepdim: bool) -> Tensor:
     # By name, because the rule of `reduce` is built on this module.
     return torch.ops.paddle_ops.reduce.default(x, axes, kind, keepdim)
 
@@ -27,7 +36,7 @@ def sum_to(grad: Tensor, shape: Shape) -> Tensor:
     """The gradient of an operand of this shape that was broadcast."""
     if grad.shape == shape:
         return grad
-    return _reduce(grad, _broadcast_axes(shape, grad.shape), "add", True).reshape(shape)
+    return reduce_by_name(grad, _broadcast_axes(shape, grad.shape), "add", True).reshape(shape)
 
 
 def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
@@ -56,7 +65,7 @@ class Spread(Rule):
     @staticmethod
     def backward(ctx: Context, cotangent: Tensor) -> Gradients:
         _, axes, keepdim, mean = ctx.options
-        return (_reduce(cotangent, axes, "mean" if mean else "add", keepdim),)
+        return (reduce_by_name(cotangent, axes, "mean" if mean else "add", keepdim),)
 
     @staticmethod
     def jvp(ctx: Context, dgrad: Tensor) -> Tensor:
@@ -75,3 +84,36 @@ class Spread(Rule):
 
 
 spread = operator(Spread)
+
+
+def expand(grad: Tensor, shape: Shape, axes: Shape, keepdim: bool, mean: bool) -> Tensor:
+    """`spread` as a view, with torch's derivative."""
+    if mean:
+        grad = grad / math.prod(shape[axis] for axis in axes)
+    if not keepdim and grad.dim():
+        grad = grad.reshape(reduced_shape(shape, axes, True))
+    return grad.expand(shape)
+
+
+class Expand(Spread):
+    """`spread` as a view, with our derivative. An operator may not return one."""
+
+    @staticmethod
+    def forward(ctx: Context, grad: Tensor, *options: Any) -> Tensor:
+        ctx.options = options
+        return expand(grad, *options)
+
+    @staticmethod
+    def backward(ctx: Context, cotangent: Tensor) -> Gradients:
+        return *Spread.backward(ctx, cotangent), None, None, None, None
+
+
+def spread_lazily(grad: Tensor, shape: Shape, axes: Shape, keepdim: bool, mean: bool) -> Tensor:
+    """`spread`, without the memory where that is possible."""
+    options = shape, axes, keepdim, mean
+    if not (mean and grad.is_complex()):  # torch's complex division rounds as its SIMD level does
+        if not is_differentiated([grad]):
+            return expand(grad, *options)
+        if is_plain_reverse_mode(grad):
+            return Expand.apply(grad, *options)
+    return spread(grad, *options)
