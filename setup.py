@@ -1,13 +1,22 @@
-"""Builds the kernels: one library for each SIMD level, from the same sources."""
+"""Builds the kernels: a CPU library for each SIMD level and, where it can, one for CUDA.
 
+PADDLE_OPS_CUDA=1 insists on the CUDA library, and PADDLE_OPS_CUDA=0 leaves it out.
+"""
+
+import os
 import platform
+import re
+import shutil
+import subprocess
 from glob import glob
 from pathlib import Path
 
+import torch
 from setuptools import Extension, setup
-from torch.utils.cpp_extension import BuildExtension, CppExtension
+from torch.utils import cpp_extension
 
 CSRC = Path(__file__).resolve().parent / "csrc"
+HEADERS = sorted(glob("csrc/*/*.h"))
 
 # Named as torch names them, since torch.backends.cpu.get_cpu_capability() picks one at import.
 SIMD_LEVELS: dict[str, list[str]] = {"default": []}
@@ -21,27 +30,71 @@ if platform.machine() == "x86_64":
 FLAGS = [
     "-std=c++20",
     "-O3",
+    "-DTORCH_TARGET_VERSION=0x020b000000000000",  # the stable ABI of torch 2.11
+]
+CPU_FLAGS = [
     "-g0",
     "-fvisibility=hidden",
     "-fno-strict-aliasing",  # data moves as integers of its width
     "-ffp-contract=off",  # a fused multiply-add would change the bits between SIMD levels
     "-fno-trapping-math",  # lets selects vectorise; changes no value
-    "-DTORCH_TARGET_VERSION=0x020b000000000000",  # the stable ABI of torch 2.11
 ]
 
 
 def cpu_library(level: str) -> Extension:
-    return CppExtension(
+    return cpp_extension.CppExtension(
         f"paddle_ops._cpu_{level}",
         sources=sorted(glob("csrc/ops/*.cpp") + glob("csrc/cpu/*.cpp")),
-        depends=sorted(glob("csrc/*/*.h")),
+        depends=HEADERS,
         include_dirs=[str(CSRC), str(CSRC / "cpu")],
-        extra_compile_args=FLAGS + SIMD_LEVELS[level],
+        extra_compile_args=FLAGS + CPU_FLAGS + SIMD_LEVELS[level],
         py_limited_api=True,
     )
 
 
-class Build(BuildExtension):
+def cuda_home() -> str:
+    """The toolkit that suits this torch. Raises LookupError if there is none."""
+    if torch.version.cuda is None:
+        raise LookupError(f"torch {torch.__version__} is not a CUDA build")
+    nvcc = shutil.which(f"{cpp_extension.CUDA_HOME}/bin/nvcc") or shutil.which("nvcc")
+    if nvcc is None:
+        raise LookupError("there is no nvcc")
+    # nvcc may be a wrapper script, but it knows where it really lives.
+    plan = subprocess.run([nvcc, "--dryrun", "-E", "x.cu"], capture_output=True, text=True).stderr
+    major, home = re.search(r"CUDACC_VER_MAJOR__=(\d+)", plan), re.search(r" TOP=(.+)", plan)
+    if not (major and home and major[1] == torch.version.cuda.split(".")[0]):
+        raise LookupError(f"{nvcc} is not of torch's CUDA {torch.version.cuda}")
+    return os.path.realpath(home[1])
+
+
+def cuda_libraries() -> list[Extension]:
+    wanted = os.environ.get("PADDLE_OPS_CUDA")
+    if wanted == "0":
+        return []
+    try:
+        cpp_extension.CUDA_HOME = cuda_home()
+    except LookupError as reason:
+        if wanted == "1":
+            raise SystemExit(f"PADDLE_OPS_CUDA=1, but {reason}") from None
+        print(f"Building without the CUDA library: {reason}")
+        return []
+    if not torch.cuda.is_available():  # else torch builds for the cards that it sees
+        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "8.0+PTX")
+    library = cpp_extension.CUDAExtension(
+        "paddle_ops._cuda",
+        sources=sorted(glob("csrc/cuda/**/*.cu", recursive=True)),
+        depends=HEADERS + sorted(glob("csrc/ops/*.cpp")),
+        include_dirs=[str(CSRC), str(CSRC / "cuda")],
+        extra_compile_args={
+            "cxx": [],
+            "nvcc": [*FLAGS, "-DUSE_CUDA", "-Xcompiler=-fvisibility=hidden"],
+        },
+        py_limited_api=True,
+    )
+    return [library]
+
+
+class Build(cpp_extension.BuildExtension):
     def build_extension(self, ext: Extension) -> None:
         # The libraries share sources but not flags, so each needs a folder for its objects.
         shared = self.build_temp
@@ -51,7 +104,7 @@ class Build(BuildExtension):
 
 
 setup(
-    ext_modules=[cpu_library(level) for level in SIMD_LEVELS],
+    ext_modules=[*map(cpu_library, SIMD_LEVELS), *cuda_libraries()],
     cmdclass={"build_ext": Build},
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

@@ -1,6 +1,5 @@
 """PaddlePaddle's operators on torch tensors, with exact derivatives of every order."""
 
-from paddle_ops import _library
 from paddle_ops.diagonals import diagonal, diagonal_scatter
 from paddle_ops.elementwise import maximum, minimum
 from paddle_ops.indexing import (
@@ -35,5 +34,3 @@ __all__ = [
     "sum",
     "take_along_axis",
 ]
-
-_library.load()

@@ -22,10 +22,34 @@ def find(name: str) -> Path | None:
     return next((path for folder in folders for path in folder.glob(f"{name}.*so")), None)
 
 
-def load() -> None:
-    library = find(f"_cpu_{SIMD_LEVEL}")
+def load_cuda() -> str | None:
+    """Loads the CUDA library, or says why not. CPU tensors do not need it."""
+    if torch.version.cuda is None:
+        return "this torch is not a CUDA build"
+    library = find("_cuda")
     if library is None:
-        raise ImportError(
-            "paddle_ops' compiled library is missing. In its source folder, run: pip install ."
+        return "paddle_ops was built without its CUDA library"
+    try:
+        torch.ops.load_library(str(library))
+    except OSError as error:  # built for another major version of CUDA
+        return f"its CUDA library does not load ({error.__cause__ or error})"
+    return None
+
+
+def why_no_kernels(device: torch.device) -> str:
+    if device.type == "cuda" and CUDA_PROBLEM:
+        return (
+            f"no CUDA kernels: {CUDA_PROBLEM}. With the nvcc of CUDA {torch.version.cuda} on PATH, "
+            "run in paddle_ops' source folder: pip install setuptools ninja && "
+            "PADDLE_OPS_CUDA=1 pip install --no-build-isolation ."
         )
-    torch.ops.load_library(str(library))
+    return f"there are kernels for dense CPU and CUDA tensors only; move these from {device}"
+
+
+_cpu_library = find(f"_cpu_{SIMD_LEVEL}")
+if _cpu_library is None:
+    raise ImportError(
+        "paddle_ops' compiled library is missing. In its source folder, run: pip install ."
+    )
+torch.ops.load_library(str(_cpu_library))
+CUDA_PROBLEM = load_cuda()

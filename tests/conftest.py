@@ -8,9 +8,23 @@ settings.register_profile("long", max_examples=3000, **_COMMON)  # --hypothesis-
 settings.load_profile("quick")
 
 
-@pytest.fixture(params=["cpu"])
+def pytest_addoption(parser):
+    parser.addoption("--cuda-on-host", action="store_true", help="see tests/cuda_on_host/run")
+
+
+def pytest_generate_tests(metafunc):
+    """Tests that take `device` run on each that there is; CUDA has other kernels for determinism."""
+    if "device" in metafunc.fixturenames:
+        on_host = metafunc.config.getoption("--cuda-on-host")
+        names = ["cuda", "cuda_deterministic"] * (on_host or torch.cuda.is_available())
+        metafunc.parametrize("device", names if on_host else ["cpu", *names], indirect=True)
+
+
+@pytest.fixture
 def device(request):
-    return request.param
+    torch.use_deterministic_algorithms(request.param == "cuda_deterministic")
+    yield "cpu" if request.config.getoption("--cuda-on-host") else request.param.split("_")[0]
+    torch.use_deterministic_algorithms(False)
 
 
 @pytest.fixture(autouse=True)

@@ -40,6 +40,7 @@ def test_forward_mode_is_the_transpose_of_reverse_mode(family, device, data):
 def test_in_place_gives_the_same_bits(family, device, data):
     call = data.draw(strategies.calls(family, limit=300_000, rough=True))
     target, *rest = call.tensors(device)
+    torch.use_deterministic_algorithms(True)  # the `device` fixture turns it off again
     expected = call(target, *rest)
     if 0 in target.stride():
         target = target.contiguous()

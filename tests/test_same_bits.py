@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 from paddle_ops._library import SIMD_LEVEL
 
 
-def results(call):
+def results(call, device="cpu"):
     """The value, the gradients, and their gradients."""
-    function, leaves = of_data(call, call.tensors())
+    function, leaves = of_data(call, call.tensors(device))
     result = function(*leaves)
     if not result.requires_grad:
         return [result]
@@ -48,6 +48,22 @@ def test_any_number_of_threads(family, data):
     torch.set_num_threads(data.draw(st.sampled_from([2, 3, 7])))
     for actual, wanted in zip(results(call), expected, strict=True):
         assert_equal(bits(actual), bits(wanted))
+
+
+@pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
+@given(data=st.data())
+def test_every_run(family, device, data):
+    call = data.draw(strategies.calls(family, limit=75_000, rough=True))
+    # Without deterministic mode, only a sum, a mean or a product through an index may vary.
+    through_index = any(not is_data(t) for t in call.tensors()[1:])
+    if through_index and not torch.are_deterministic_algorithms_enabled():
+        if call.kwargs.get("reduce") not in ("assign", "amax", "amin"):
+            return
+        runs = [[call(*call.tensors(device))] for _ in range(2)]
+    else:
+        runs = [results(call, device) for _ in range(2)]
+    for first, second in zip(*runs, strict=True):
+        assert_equal(bits(first), bits(second))
 
 
 def digests():

@@ -13,6 +13,7 @@ struct Array {
   int64_t width = 0;  // bytes in an element
   Shape sizes;
   Shape strides;  // in bytes
+  bool is_constant = false;  // one value in the host's memory
 
   int64_t rank() const { return sizes.size(); }
   int64_t size(int64_t dim) const { return size_at(sizes, dim); }
@@ -52,7 +53,7 @@ inline Array contiguous_array(void* data, int64_t width, const Shape& sizes) {
 // One value, which broadcasts to any shape.
 template <class T>
 struct Constant : Array {
-  explicit Constant(T x) : Array{reinterpret_cast<char*>(&value), sizeof(T), {}, {}}, value(x) {}
+  explicit Constant(T x) : Array{reinterpret_cast<char*>(&value), sizeof(T), {}, {}, true}, value(x) {}
   Constant(const Constant&) = delete;
   T value;
 };

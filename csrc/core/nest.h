@@ -15,6 +15,7 @@ struct Nest {
   struct Slot {
     char* data;
     int64_t width;
+    bool is_constant = false;
     int by = -1;                   // for an operand seen through an index, the slot of its ids
     int64_t jump = 0;              // ... and its bytes per id
     const Index* index = nullptr;  // for a slot of ids
@@ -44,7 +45,7 @@ struct Nest {
     for (int k = 0; k < operands; ++k) {
       const auto& [array, index] = list[k];
       arrays[k] = array;
-      slot[k] = {array->data, array->width};
+      slot[k] = {array->data, array->width, array->is_constant};
       if (!index) continue;
       require(array->size(index->dim) == index->size || array->size(index->dim) == 1,
               "an operand's size along the axis is wrong");

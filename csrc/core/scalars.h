@@ -40,6 +40,16 @@ template <class T>
 using Wide = std::conditional_t<is_integer<T>, int64_t,
                                 std::conditional_t<is_complex<T>, Complex<double>, double>>;
 
+// Calls f.operator()<T>() with some type of this width, which is all that moving data needs.
+template <class F>
+void dispatch_width(int64_t width, const F& f) {
+  if (width == 1) return f.template operator()<uint8_t>();
+  if (width == 2) return f.template operator()<int16_t>();
+  if (width == 4) return f.template operator()<int32_t>();
+  if (width == 8) return f.template operator()<int64_t>();
+  f.template operator()<Complex<double>>();
+}
+
 template <class To, class From>
 ELEMENTWISE To cast(From x) {
   if constexpr (std::is_same_v<To, From>) {

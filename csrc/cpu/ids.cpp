@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "cpu/block.h"
-#include "cpu/engine.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops {
@@ -34,7 +34,7 @@ void check(const Index& index) {
   });
 }
 
-int64_t most_repeats(const Index& index, int64_t members) {
+int64_t longest_sum(const Index& index, int64_t members) {
   const int64_t length = index.length();
   const bool one_line = numel(index.ids.sizes) == length && index.ids.stride(index.dim) != 0;
   // For short rows, counting costs as much as summing, unless wide accumulators would miss cache.

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "cpu/block.h"
-#include "cpu/engine.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops {
@@ -68,8 +68,13 @@ void run_map(const Loop* loop, Operands operands) {
 
 }  // namespace cpu
 
+void copy(const Array& to, Operand from) { cpu::run_map(nullptr, {to, from}); }
+
+// With their members and accumulators, that many stay in the L2 cache from pass to pass.
+int64_t slab_cells() { return 1 << 15; }
+
 void for_each_slab(int64_t count, const std::function<void(int64_t)>& f) {
-  cpu::parallel(count, count * kSlabCells, [&](int64_t begin, int64_t end) {
+  cpu::parallel(count, count * slab_cells(), [&](int64_t begin, int64_t end) {
     for (int64_t slab = begin; slab < end; ++slab) f(slab);
   });
 }

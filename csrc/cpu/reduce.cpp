@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "cpu/block.h"
-#include "cpu/engine.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops::cpu {

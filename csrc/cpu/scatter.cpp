@@ -8,11 +8,17 @@
 #include <memory>
 
 #include "cpu/block.h"
-#include "cpu/engine.h"
+#include "cpu/backend.h"
 #include "cpu/parallel.h"
 
-namespace paddle_ops::cpu {
+namespace paddle_ops {
+namespace cpu {
 namespace {
+
+template <class T>
+struct Overwrite {
+  ELEMENTWISE void operator()(T& cell, T value) const { cell = value; }
+};
 
 // The id at which each owner's range starts, and the end. Ranges hold about equally many of a
 // sample of the ids, however skewed they are.
@@ -174,4 +180,11 @@ void run_accumulate(const Loop& loop, const Combiner& combiner, Operands operand
   for (int64_t c = 1; c < chunks; ++c) run_map(&combiner.merge, {cells, cells, partial(c)});
 }
 
-}  // namespace paddle_ops::cpu
+}  // namespace cpu
+
+void assign(const Array& out, const Index& index, const Array& values) {
+  dispatch_width(out.width,
+                 [&]<class T>() { scan(cpu::Overwrite<T>{}, {through(out, index), values}); });
+}
+
+}  // namespace paddle_ops

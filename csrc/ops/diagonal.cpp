@@ -21,7 +21,7 @@ Array diagonal(const Array& x, int64_t offset, int64_t dim1, int64_t dim2) {
 
 Tensor diagonal_scatter(const Tensor& x_, const Tensor& y_, int64_t offset, int64_t axis1,
                         int64_t axis2) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_), y = input_like(y_, x);
   const Buffer out = output_like(x.sizes, x_.scalar_type(), {&x});
   const Array line = diagonal(out, offset, dim_of(axis1, x.rank()), dim_of(axis2, x.rank()));

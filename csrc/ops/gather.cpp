@@ -4,7 +4,7 @@ namespace paddle_ops {
 namespace {
 
 Tensor gather(const Tensor& x_, const Tensor& index, int64_t axis) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_);
   const Groups groups(input(index), axis, x.sizes);
   const Buffer out = output(groups.members, x_.scalar_type());
@@ -13,7 +13,7 @@ Tensor gather(const Tensor& x_, const Tensor& index, int64_t axis) {
 }
 
 void gather_into(const Tensor& out_, const Tensor& x_, const Tensor& index, int64_t axis) {
-  const DeviceScope scope(out_.get());
+  const DeviceScope scope(out_);
   const Buffer out = target(out_, Groups(input(index), axis, input(x_).sizes).members, input(x_));
   const Buffer x = apart_from(out, input(x_));
   const Groups groups(apart_from(out, input(index)), axis, x.sizes);

@@ -76,7 +76,7 @@ struct Groups {
   // A dimension and a thickness that cut the cells into at least four slabs; or dimension 0.
   std::pair<int64_t, int64_t> slab() const {
     const int64_t count = numel(cells);
-    if (count / 4 < kSlabCells || is_sparse() || numel(members) == 0) return {0, 1};
+    if (count / 4 < slab_cells() || is_sparse() || numel(members) == 0) return {0, 1};
     int64_t inner = count;
     for (int64_t d = -cells.size(); d < 0; ++d) {
       const int64_t size = size_at(cells, d);
@@ -84,15 +84,12 @@ struct Groups {
       if (d == index.dim || (d > index.dim && index.ids.size(d) == 1)) continue;
       // Behind the axis, a thin slab would use only part of each cache line.
       const int64_t least = d > index.dim ? ceil_div(32, inner) : 1;
-      const int64_t step = std::max<int64_t>(kSlabCells / (count / size) / least, 1) * least;
+      const int64_t step = std::max<int64_t>(slab_cells() / (count / size) / least, 1) * least;
       if (size / step >= 4) return {d, step};
     }
     return {0, 1};
   }
 };
-
-// out[index] = values, where the last of several members wins.
-void assign(const Array& out, const Index& index, const Array& values);
 
 // out = x, but with one constant in every named cell.
 void fill_named(const Array& out, const Array& x, const Groups& groups, const Array& constant);

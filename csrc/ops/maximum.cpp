@@ -58,7 +58,7 @@ void choose(const Buffer& out, const Array& x, const Array& y, bool largest) {
 }
 
 Tensor maximum(const Tensor& x_, const Tensor& y_, bool largest) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_), y = input_like(y_, x);
   const Buffer out = output_like(loop_shape({x, y}), x_.scalar_type(), {&x, &y});
   choose(out, x, y, largest);
@@ -66,7 +66,7 @@ Tensor maximum(const Tensor& x_, const Tensor& y_, bool largest) {
 }
 
 void maximum_into(const Tensor& out_, const Tensor& x_, const Tensor& y_, bool largest) {
-  const DeviceScope scope(out_.get());
+  const DeviceScope scope(out_);
   const Buffer out = target(out_, loop_shape({input(x_), input(y_)}), input(x_));
   const auto safe = [&](Buffer a) { return same_elements(out, a) ? a : apart_from(out, a); };
   choose(out, safe(input(x_)), safe(input_like(y_, out)), largest);
@@ -74,7 +74,7 @@ void maximum_into(const Tensor& out_, const Tensor& x_, const Tensor& y_, bool l
 
 Tensor maximum_jvp(const Tensor& dx_, const Tensor& dy_, const Tensor& x_, const Tensor& y_,
                    bool largest) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_), y = input_like(y_, x);
   const Buffer dx = input_like(dx_, x), dy = input_like(dy_, x);
   require(dx.sizes == x.sizes && dy.sizes == y.sizes, "a tangent has the wrong shape");
@@ -87,7 +87,7 @@ Tensor maximum_jvp(const Tensor& dx_, const Tensor& dy_, const Tensor& x_, const
 // Each gradient has its operand's shape. A broadcast side is summed as it is computed.
 std::tuple<Tensor, Tensor> maximum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& y_,
                                        bool largest, bool need_x, bool need_y) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const ScalarType dtype = x_.scalar_type();
   const Buffer x = input(x_), y = input_like(y_, x), grad = input_like(grad_, x);
   const Shape shape = loop_shape({x, y});

@@ -140,7 +140,7 @@ ScalarType result_dtype(Reduce kind, const Buffer& x, std::optional<ScalarType> 
 
 Tensor reduce_op(const Tensor& x_, const Ints& axes_, const std::string& name, bool keepdim,
                  std::optional<ScalarType> dtype) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_);
   // Bools are summed and multiplied as numbers.
   const Reduce kind = parse_reduce(name, name == "mean" ? x_.scalar_type() : ScalarType::Byte);
@@ -170,7 +170,7 @@ Buffer count_winners(const Axes& axes, const Array& x, const Array& result) {
 // The derivative of max or min: the mean of the winners' tangents.
 Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, const Ints& axes_,
                     bool keepdim) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_), dx = input_like(dx_, x);
   require(dx.sizes == x.sizes, "dx does not have the shape of x");
   const Axes axes(x.sizes, axes_, keepdim);
@@ -189,7 +189,7 @@ Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, 
 // Its transpose: the winners share the gradient.
 Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_,
                     const Ints& axes_, bool keepdim) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_);
   const Axes axes(x.sizes, axes_, keepdim);
   const Array grad = axes.kept(input_like(grad_, x)), result = axes.kept(input_like(result_, x));
@@ -207,7 +207,7 @@ Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_
 // The transpose of a sum or a mean: every member gets its cell's gradient, or its share of it.
 Tensor spread(const Tensor& grad_, const Ints& shape, const Ints& axes_, bool keepdim,
               bool mean) {
-  const DeviceScope scope(grad_.get());
+  const DeviceScope scope(grad_);
   const Axes axes(shape, axes_, keepdim);
   const Array grad = axes.kept(input(grad_));
   const Buffer out = output(shape, grad_.scalar_type());

@@ -3,11 +3,6 @@
 namespace paddle_ops {
 namespace {
 
-template <class T>
-struct Overwrite {
-  ELEMENTWISE void operator()(T& cell, T value) const { cell = value; }
-};
-
 // In these, `count` is a cell's number of members. A cell without any keeps x.
 
 template <class T, class Count>
@@ -75,12 +70,6 @@ struct Scatter {
   // gradient of a gather that broadcast its array.
   bool has_all_cells() const { return out.sizes == groups.cells; }
 
-  Buffer positions() const {
-    Buffer result = scratch(resized(Shape(index.ids.rank(), 1), index.dim, index.length()), 8);
-    enumerate(result);
-    return result;
-  }
-
   void run_assign() const {
     if (!groups.shares_ids() || index.length() < 2 * index.size) {
       copy_unless_same(out, x);
@@ -88,7 +77,7 @@ struct Scatter {
     }
     // Most rows would be overwritten: find the last of each cell, and read only that.
     const Buffer last = filled<int64_t>(groups.id_cells(), 0);
-    assign(last, index, positions());
+    assign(last, index, positions_along(index));
     select_named(out, x, groups, through(values, Index{last, index.dim, index.length()}));
   }
 
@@ -125,7 +114,7 @@ struct Scatter {
   template <class F>
   void run_on_named_cells(const F& run) const {
     const Buffer last = scratch(groups.id_cells(), 8, /*sparse=*/true);
-    assign(last, index, positions());
+    assign(last, index, positions_along(index));
     const Buffer ids = scratch(index.ids.sizes, 8), named = scratch(groups.members, out.width);
     copy(ids, through(last, index));
     copy(named, through(x, index));
@@ -151,7 +140,7 @@ struct Scatter {
       run_direct<Add<T>>();
     } else {
       const int64_t lanes_per_cell = numel(groups.cells) / numel(out.sizes);
-      const int64_t terms = most_repeats(index, numel(groups.members)) * lanes_per_cell;
+      const int64_t terms = longest_sum(index, numel(groups.members)) * lanes_per_cell;
       if (terms > kShortSum) return run_widened<Add<Wide<T>>, T>();
       // A single addition rounds once in any type.
       if (is_half<T> && terms > 1) {
@@ -201,7 +190,7 @@ struct Scatter {
 
 Tensor scatter_op(const Tensor& x_, const Tensor& index, const Tensor& values_, int64_t axis,
                   const std::string& reduce, bool include_self, double alpha) {
-  const DeviceScope scope(x_.get());
+  const DeviceScope scope(x_);
   const Buffer x = input(x_), values = input_like(values_, x);
   const Groups groups(input(index), axis, x.sizes, {&values});
   const Buffer out = output(groups.cells, x_.scalar_type());
@@ -211,7 +200,7 @@ Tensor scatter_op(const Tensor& x_, const Tensor& index, const Tensor& values_, 
 
 void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, const Tensor& values_,
                   int64_t axis, const std::string& reduce, bool include_self, double alpha) {
-  const DeviceScope scope(out_.get());
+  const DeviceScope scope(out_);
   const Buffer out = target(out_, input(x_).sizes, input(x_));
   Buffer x = input(x_);
   if (!same_elements(out, x)) x = apart_from(out, std::move(x));
@@ -223,7 +212,7 @@ void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, con
 }
 
 Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const Ints& shape) {
-  const DeviceScope scope(grad_.get());
+  const DeviceScope scope(grad_);
   const Buffer grad = input(grad_);
   const Groups groups(input(index), axis, shape);
   require_broadcasts(grad, groups.members);
@@ -233,10 +222,6 @@ Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const 
 }
 
 }  // namespace
-
-void assign(const Array& out, const Index& index, const Array& values) {
-  dispatch_width(out.width, [&]<class T>() { scan(Overwrite<T>{}, {through(out, index), values}); });
-}
 
 void fill_named(const Array& out, const Array& x, const Groups& groups, const Array& constant) {
   if (groups.shares_ids() && !groups.is_sparse()) return select_named(out, x, groups, constant);
@@ -260,7 +245,8 @@ ScatterOptions scatter_options(const std::string& name, bool include_self, doubl
 void scatter(const Buffer& out, const Array& x, const Groups& groups, const Array& values,
              const ScatterOptions& options) {
   const Scatter call{out, x, groups, values, options};
-  if (numel(groups.members) == 0) return copy_unless_same(out, x);
+  // With members but no cells, the check of the ids has failed, if only on the device so far.
+  if (numel(groups.members) == 0 || groups.index.size == 0) return copy_unless_same(out, x);
   const ScalarType dtype = out.tensor.scalar_type();
   const auto run = [&](const Scatter& part) { dispatch(dtype, [&]<class T>() { part.run<T>(); }); };
   if (!call.has_all_cells()) return run(call);

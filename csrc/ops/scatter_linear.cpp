@@ -69,6 +69,11 @@ struct Scale {
 
 template <class T>
 struct TakeAway {
+  // The state after a member does not depend on the state before.
+  struct Joins {
+    ELEMENTWISE static T identity() { return T{}; }
+    ELEMENTWISE static T combine(T, T later) { return later; }
+  };
   ELEMENTWISE void operator()(T& cell, T& taken) const {
     taken = cell;
     cell = T{};
@@ -90,7 +95,7 @@ Point point_of(const ScatterOptions& options, const MaybeTensor& x, const MaybeT
 Tensor scatter_jvp(const Tensor& dx_, const Tensor& dvalues_, const Tensor& index,
                    const MaybeTensor& x, const MaybeTensor& values, const MaybeTensor& result,
                    int64_t axis, const std::string& reduce, bool include_self, double alpha) {
-  const DeviceScope scope(dx_.get());
+  const DeviceScope scope(dx_);
   const ScalarType dtype = dx_.scalar_type();
   const ScatterOptions options = scatter_options(reduce, include_self, alpha, dtype);
   const Buffer dx = input(dx_), dvalues = input_like(dvalues_, dx);
@@ -167,7 +172,7 @@ std::tuple<Tensor, Tensor> scatter_vjp(const Tensor& grad_, const Tensor& index,
                                        const MaybeTensor& result, int64_t axis,
                                        const std::string& reduce, bool include_self, double alpha,
                                        bool need_x, bool need_values) {
-  const DeviceScope scope(grad_.get());
+  const DeviceScope scope(grad_);
   const ScalarType dtype = grad_.scalar_type();
   const ScatterOptions options = scatter_options(reduce, include_self, alpha, dtype);
   const Buffer grad = input(grad_);

@@ -13,6 +13,7 @@ namespace {
 // `before` is the running product without this member.
 template <class T>
 struct Running {
+  using Joins = Mul<T>;
   ELEMENTWISE void operator()(T& product, T& before, T value) const {
     before = product;
     product = times(product, value);
@@ -31,6 +32,7 @@ struct RunningPlus {
 // The same as Running, joined with the product from the other end.
 template <class T>
 struct RunningOthers {
+  using Joins = Mul<T>;
   ELEMENTWISE void operator()(T& product, T& others, T value, T rest) const {
     others = times(rest, product);
     product = times(product, value);
@@ -71,6 +73,7 @@ struct Slope {
 
 template <class T>
 struct RunningJet {
+  using Joins = MulJets<T>;
   ELEMENTWISE void operator()(Jet<T>& product, T& before, T& slope, T value, T direction) const {
     const Jet<T> old = product;
     before = old.re;
@@ -81,6 +84,7 @@ struct RunningJet {
 
 template <class T>
 struct RunningOtherJets {
+  using Joins = MulJets<T>;
   ELEMENTWISE void operator()(Jet<T>& product, T& others, T value, T direction, T rest,
                               T rest_slope) const {
     const Jet<T> old = product;
@@ -214,7 +218,7 @@ concept FullPrecision = Differentiable<T> && !is_half<T>;
 Tensor scatter_product_jvp(const Tensor& x, const Tensor& values, const std::optional<Tensor>& dx,
                            const std::optional<Tensor>& dvalues, const Tensor& index,
                            int64_t axis) {
-  const DeviceScope scope(x.get());
+  const DeviceScope scope(x);
   const Factors factors(x, values, dx, dvalues);
   const Groups groups = factors.groups(index, axis, factors.x);
   const Buffer out = output(groups.cells, x.scalar_type());
@@ -238,7 +242,7 @@ std::tuple<Tensor, Tensor> scatter_product_vjp(const Tensor& grad_, const Tensor
                                                const std::optional<Tensor>& dx,
                                                const std::optional<Tensor>& dvalues,
                                                const Tensor& index_, int64_t axis) {
-  const DeviceScope scope(x.get());
+  const DeviceScope scope(x);
   const Factors factors(x, values, dx, dvalues);
   const Buffer grad = input_like(grad_, factors.x);
   const Groups groups = factors.groups(index_, axis, grad);

@@ -6,7 +6,7 @@ namespace paddle_ops {
 namespace {
 
 Buffer describe(const Tensor& tensor, const void* data) {
-  require(is_on_this_device(tensor.get()), "the operands are on different devices");
+  require(is_on_this_device(tensor), "the operands are on different devices");
   const auto sizes = tensor.sizes(), strides = tensor.strides();
   Buffer buffer{{static_cast<char*>(const_cast<void*>(data)), int64_t(tensor.element_size()),
                  Shape(std::span(sizes)), Shape(std::span(strides))},

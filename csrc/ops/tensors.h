@@ -10,7 +10,9 @@
 
 #include <optional>
 
-#include "engine.h"
+// From csrc/cpu or csrc/cuda, whichever library this is.
+#include "backend.h"
+#include "device.h"
 
 namespace paddle_ops {
 
@@ -47,6 +49,13 @@ Buffer filled(const Shape& shape, T value) {
   Buffer buffer = scratch(shape, sizeof(T));
   copy(buffer, Constant<T>(value));
   return buffer;
+}
+
+// 0, 1, 2, ... along an index's axis.
+inline Buffer positions_along(const Index& index) {
+  Buffer result = scratch(resized(Shape(index.ids.rank(), 1), index.dim, index.length()), 8);
+  enumerate(result);
+  return result;
 }
 
 // Zero, in any dtype of this width.
@@ -105,16 +114,6 @@ void dispatch_some(ScalarType dtype, const F& f) {
       require(false, "the dtype is not supported by this operation");
     }
   });
-}
-
-// For moving data, which needs no more than a type of the right width.
-template <class F>
-void dispatch_width(int64_t width, const F& f) {
-  if (width == 1) return f.template operator()<uint8_t>();
-  if (width == 2) return f.template operator()<int16_t>();
-  if (width == 4) return f.template operator()<int32_t>();
-  if (width == 8) return f.template operator()<int64_t>();
-  f.template operator()<Complex<double>>();
 }
 
 template <class T>

@@ -15,11 +15,19 @@ from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
 from torch.overrides import has_torch_function
 
+from paddle_ops._library import why_no_kernels
+
 Context = Any  # torch's class for `ctx` declares neither its own attributes nor ours
 Gradients = tuple[Tensor | None, ...]
 BatchDims = Sequence[int | None]
 
 LIBRARY = torch.library.Library("paddle_ops", "DEF")
+
+# For the CUDA kernels: torch's stable C interface cannot ask this.
+LIBRARY.define("is_deterministic() -> bool")
+LIBRARY.impl(
+    "is_deterministic", torch.are_deterministic_algorithms_enabled, "CompositeExplicitAutograd"
+)
 
 _below_autograd = torch._C._AutoDispatchBelowAutograd
 _is_transforming = torch._C._are_functorch_transforms_active
@@ -90,6 +98,29 @@ def _define(schema: str) -> Any:
     return getattr(torch.ops.paddle_ops, name).default
 
 
+def _define_native(schema: str, fake: Callable[..., Any]) -> Any:
+    """Defines an operator whose kernels the compiled libraries register."""
+    op = _define(schema)
+
+    def without_memory(*args: Any) -> Any:
+        device_of(args)
+        return fake(*args)
+
+    def without_kernel(*args: Any) -> None:
+        raise NotImplementedError(f"{op.name()}: {why_no_kernels(device_of(args))}")
+
+    torch.library.register_fake(op, without_memory, lib=LIBRARY)
+    LIBRARY.impl(op, without_kernel, "CompositeExplicitAutograd")
+    return op
+
+
+def device_of(args: Sequence[Any]) -> torch.device:
+    devices = {a.device for a in args if isinstance(a, Tensor)}
+    if len(devices) > 1:
+        raise ValueError(f"the operands are on different devices: {sorted(map(str, devices))}")
+    return devices.pop()
+
+
 def _single_level(rule: type[Rule], tensors: int, arguments: int) -> Any:
     """A twin of the rule that handles one level of differentiation, as torch.func's own do."""
     nones = (None,) * (arguments + 1)
@@ -120,7 +151,7 @@ def _single_level(rule: type[Rule], tensors: int, arguments: int) -> Any:
 
 def operator(rule: type[Rule]) -> Callable[..., Any]:
     """Registers a rule, and returns the quickest way to call its operator with all arguments."""
-    op = _define(rule.schema)
+    op = _define_native(rule.schema, lambda *args: rule.fake(*complete(args)))
     kernel = rule.kernel = op._op
     parameters = op._schema.arguments
     defaults = tuple(parameter.default_value for parameter in parameters)
@@ -167,7 +198,6 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
         return apply(*args, None)
 
     LIBRARY.impl(op, autograd, "Autograd")
-    torch.library.register_fake(op, lambda *args: rule.fake(*complete(args)), lib=LIBRARY)
     torch.library.register_vmap(op, vmap, lib=LIBRARY)
     return call
 
@@ -175,7 +205,7 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
 def writer(rule: type[Rule]) -> Callable[..., None]:
     """Registers `<name>_into(out, ...)`, which writes a rule's result and has no derivative."""
     name, parameters = rule.schema.split(" -> ")[0].split("(", 1)
-    op = _define(f"{name}_into(Tensor(a!) out, {parameters} -> ()")
+    op = _define_native(f"{name}_into(Tensor(a!) out, {parameters} -> ()", lambda *args: None)
 
     def write(out: Tensor, *args: Any) -> None:
         with _below_autograd():
@@ -192,7 +222,6 @@ def writer(rule: type[Rule]) -> Callable[..., None]:
 
     LIBRARY.impl(op, autograd, "Autograd")
     LIBRARY.impl(op, by_copy, "FuncTorchBatchedDecomposition")
-    torch.library.register_fake(op, lambda *args: None, lib=LIBRARY)
     return write
 
 

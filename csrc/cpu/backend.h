@@ -1,0 +1,52 @@
+// core/engine.h on the CPU. These templates only erase types; the rest is compiled once.
+#pragma once
+
+#include "core/engine.h"
+#include "cpu/loops.h"
+
+namespace paddle_ops {
+namespace cpu {
+
+// The loops of a reduction.
+struct Reduction {
+  Combiner combiner;
+  Loop into_row;  // folds each column into one accumulator
+  Loop into_one;  // folds each row into one accumulator
+  Loop finish;    // (output, accumulator)
+};
+
+void run_map(const Loop* loop, Operands operands);
+void run_scan(const Loop& loop, Operands operands);
+void run_accumulate(const Loop& loop, const Combiner& combiner, Operands operands);
+void run_reduce(const Reduction& reduction, Operands operands);
+
+}  // namespace cpu
+
+template <class F>
+void map(const F& formula, Operands operands) {
+  const cpu::Loop loop = cpu::loop_of(formula);
+  cpu::run_map(&loop, operands);
+}
+
+template <class F>
+void scan(const F& formula, Operands operands) {
+  cpu::run_scan(cpu::loop_of(formula, cpu::Loops<F>::indexed), operands);
+}
+
+template <class C, class Term>
+void accumulate(const Term& term, Operands operands) {
+  using F = Fold<C, Term>;
+  cpu::run_accumulate(cpu::loop_of(F{term}, cpu::Loops<F>::indexed), cpu::combiner_of<C>(),
+                      operands);
+}
+
+template <class C, class Term, class Finish>
+void reduce(const Term& term, const Finish& finish, Operands operands) {
+  using F = Fold<C, Term>;
+  const F fold{term};
+  cpu::run_reduce({cpu::combiner_of<C>(), cpu::loop_of(fold, cpu::Loops<F>::into_row),
+                   cpu::loop_of(fold, cpu::Loops<F>::template into_one<C>), cpu::loop_of(finish)},
+                  operands);
+}
+
+}  // namespace paddle_ops

@@ -1,0 +1,69 @@
+// core/engine.h on CUDA. Everything is queued on the current stream, and nothing waits for it.
+#pragma once
+
+#include "core/engine.h"
+#include "cuda/atomic.h"
+#include "cuda/reduce.h"
+#include "cuda/sorted.h"
+
+namespace paddle_ops {
+namespace cuda {
+
+template <class F>
+struct MapItem {
+  F formula;
+  Plan<Packs<F>::N> plan;
+
+  DEVICE void operator()(int64_t item) const {
+    const auto place = plan.resolved(plan.moved({}, 0, item));
+    Pack<typename Packs<F>::State> out{};
+    Packs<F>::apply(formula, plan, place, out);
+    plan.template store<0>(place, out);
+  }
+};
+
+// Whether a sort is the quicker way to fold this many members. The host cannot look at the ids, so
+// this follows from the shapes.
+bool prefers_sort(const Index& index, int64_t members);
+
+// torch.are_deterministic_algorithms_enabled()
+bool wants_determinism();
+
+}  // namespace cuda
+
+template <class F>
+void map(const F& formula, Operands operands) {
+  const Nest nest(operands, 0);
+  if (nest.numel == 0) return;
+  const cuda::Plan<cuda::Packs<F>::N> plan(nest, true);
+  cuda::for_each(plan.items[0], cuda::MapItem<F>{formula, plan});
+}
+
+template <class F>
+void scan(const F& formula, Operands operands) {
+  const Nest nest(operands, 1);
+  if (nest.numel) cuda::scan_sorted(formula, nest);
+}
+
+template <class C, class Term>
+void accumulate(const Term& term, Operands operands) {
+  const Nest nest(operands, 1);
+  if (nest.numel == 0) return;
+  const Fold<C, Term> formula{term};
+  if constexpr (cuda::has_atomic<C>) {
+    if (!cuda::prefers_sort(*operands.begin()->index, nest.numel) &&
+        (cuda::is_exact<C> || !cuda::wants_determinism())) {
+      return cuda::fold_atomically<C>(formula, nest);
+    }
+  }
+  cuda::fold_sorted<C>(formula, nest);
+}
+
+template <class C, class Term, class Finish>
+void reduce(const Term& term, const Finish& finish, Operands operands) {
+  const Nest nest(operands, 1);
+  if (nest.numel) return cuda::reduce_nest<C>(Fold<C, Term>{term}, finish, operands, nest);
+  map(finish, {*operands.begin(), Constant<typename C::Acc>(C::identity())});
+}
+
+}  // namespace paddle_ops

@@ -1,0 +1,1 @@
+#include "ops/scatter_linear.cpp"
