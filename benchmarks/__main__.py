@@ -9,7 +9,7 @@ from random import Random
 
 import torch
 
-from benchmarks import dense, indexing, report
+from benchmarks import dense, geometric, indexing, models, report
 from benchmarks.measure import copy_bandwidth, import_paddle, measure
 from paddle_ops._library import SIMD_LEVEL
 
@@ -29,7 +29,7 @@ def main() -> None:
     paddle = import_paddle() if use_paddle else None
     cases = [
         case
-        for module in (indexing, dense)
+        for module in (indexing, dense, geometric)
         for case in module.cases(Random(options.seed))
         if re.search(
             options.filter,
@@ -52,8 +52,12 @@ def main() -> None:
         name, *cells = report.line(results[-1], bandwidth)
         print(f"{number:3}/{len(cases)} {name:58}", *(f"{c:31}" for c in cells), flush=True)
     print(f"\n{report.summary(results)}")
+    steps = ""
+    if options.device == "cpu" and re.search(options.filter, "models"):
+        steps = models.compare(options.seconds)
+        print(steps)
     if options.write:
-        report.write(results, bandwidth, setting, options.write)
+        report.write(results, bandwidth, setting, steps, options.write)
 
 
 main()

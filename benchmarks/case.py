@@ -1,7 +1,7 @@
 """What a benchmark case is, and the inputs that cases share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -30,9 +30,7 @@ class Case:
     # The same call in Paddle, given its module and then the inputs.
     paddle: Function | None = None
     in_place: bool = False
-    # Bytes that any method must read and write, if not those of the inputs and the result.
-    traffic: int | None = None
-    constants: set[int] = field(default_factory=set)  # floating inputs that need no gradient
+    track_memory: bool = False
 
 
 def data(shape: list[int], dtype: torch.dtype, near_one: bool = False) -> Tensor:

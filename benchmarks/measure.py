@@ -1,5 +1,6 @@
 """Times one case: every contender, in three passes."""
 
+import itertools
 import os
 import statistics
 import time
@@ -34,6 +35,7 @@ class Result:
     case: Case
     timings: dict[str, Timing]
     traffic: int  # bytes that the forward pass must move
+    memory: tuple[int, int] | None  # peak bytes with backward: ours, and the fastest peer's
 
 
 def import_paddle() -> Any:
@@ -58,12 +60,25 @@ def race(runs: dict[str, Run], device: str, seconds: float) -> dict[str, float]:
 
     first = {name: min(timed(run, 1), timed(run, 1)) for name, run in runs.items()}
     # A peer that is far behind another cannot be the fastest, and would take most of the time.
-    best = min((t for name, t in first.items() if name != OURS), default=0)
+    best = min((t for name, t in first.items() if name not in (OURS, "paddle")), default=0)
     first = {name: t for name, t in first.items() if name == OURS or t < 3 * best + 1e-4}
     calls = {name: max(1, int(0.002 / t)) for name, t in first.items()}
     rounds = max(5, int(seconds / sum(calls[name] * t for name, t in first.items())))
     samples = [{name: timed(runs[name], calls[name]) for name in first} for _ in range(rounds)]
     return {name: statistics.median(sample[name] for sample in samples) for name in first}
+
+
+def peak_memory(run: Run, device: str) -> int:
+    """The most bytes that a run holds at once from torch's allocator."""
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    changes = [
+        event.nbytes()
+        for event in events
+        if event.name() == "[memory]" and event.device_type().name.lower() == device.split(":")[0]
+    ]
+    return max(itertools.accumulate(changes, initial=0))
 
 
 def copy_bandwidth(device: str) -> float:
@@ -124,12 +139,10 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
         torch.compiler.reset()
         contenders["compiled"] = torch.compile(next(iter(case.peers.values())), dynamic=False)
 
-    timings = {}
+    timings, memory = {}, None
     differentiable = result.is_floating_point() and not case.in_place
     for which in PASSES if differentiable else PASSES[:1]:
-        leaves = [
-            t for k, t in enumerate(inputs) if t.is_floating_point() and k not in case.constants
-        ]
+        leaves = [t for t in inputs if t.is_floating_point()]
         seeds = []
         if which != "forward":
             seeds = [torch.randn_like(t.requires_grad_()) for t in (result, *leaves)]
@@ -148,9 +161,12 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
         if times:
             fastest = min(times, key=times.__getitem__)
             timings[which] = Timing(ours, times[fastest], fastest)
+        if case.track_memory and which == "backward":
+            peer = min((name for name in times if name != "paddle"), key=times.__getitem__)
+            memory = peak_memory(runs[OURS], device), peak_memory(runs[peer], device)
     touched = [*inputs[case.in_place :], inputs[-1] if case.in_place else result]
     traffic = sum(min(t.nbytes, t.untyped_storage().nbytes()) for t in touched)
-    return Result(case, timings, case.traffic or traffic)
+    return Result(case, timings, traffic, memory)
 
 
 def paddle_run(

@@ -16,7 +16,8 @@ def line(result: Result, bandwidth: float) -> list[str]:
         cells.append(f"{t.ours * 1e3:.3g} ms, {t.ratio:.2f}x {t.peer_name}" if t else "")
     forward = result.timings["forward"]
     shares = (result.traffic / t / bandwidth for t in (forward.ours, forward.peer))
-    return [*cells, " / ".join(f"{share:.0%}" for share in shares)]
+    cells.append(" / ".join(f"{share:.0%}" for share in shares))
+    return [*cells, " / ".join(f"{peak / 1e6:.3g}" for peak in result.memory or ())]
 
 
 def table(header: list[str], rows: list[list[str]]) -> str:
@@ -70,12 +71,12 @@ def chart(results: list[Result], path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-def write(results: list[Result], bandwidth: float, setting: str, folder: Path) -> None:
+def write(results: list[Result], bandwidth: float, setting: str, steps: str, folder: Path) -> None:
     chart(results, folder / "results.png")
-    header = ["case", *TITLES.values(), "copy bandwidth used: ours / peer"]
+    header = ["case", *TITLES.values(), "copy bandwidth used: ours / peer", "peak MB with backward"]
     (folder / "results.md").write_text(
         f"# Benchmark results\n\n{setting}\n\n"
         "Each ratio is the fastest peer's time over ours; bold ones are geometric means.\n\n"
-        f"{summary(results)}\n![Ratios of all cases](results.png)\n\n"
+        f"{summary(results)}\n{steps}\n![Ratios of all cases](results.png)\n\n"
         f"{table(header, [line(result, bandwidth) for result in results])}"
     )

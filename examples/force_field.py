@@ -16,7 +16,7 @@ from ase.cluster import Decahedron, Icosahedron, Octahedron
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-import paddle_ops
+from paddle_ops import geometric
 
 CUTOFF = 4.0  # Å
 
@@ -60,9 +60,9 @@ def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
 
 
 class Potential(nn.Module):
-    """`ops` is paddle_ops, or a stand-in with the same functions to compare it with."""
+    """`ops` is paddle_ops.geometric, or builtin_ops to compare it with."""
 
-    def __init__(self, ops=paddle_ops, width: int = 32, layers: int = 2, basis: int = 16) -> None:
+    def __init__(self, ops=geometric, width: int = 32, layers: int = 2, basis: int = 16) -> None:
         super().__init__()
         self.ops = ops
         self.centres = nn.Buffer(torch.linspace(1.8, CUTOFF, basis))
@@ -74,18 +74,18 @@ class Potential(nn.Module):
     def forward(self, positions: Tensor, batch: Batch) -> Tensor:
         """The energy of each cluster."""
         ops, senders, receivers = self.ops, batch.senders, batch.receivers
-        bonds = ops.index_select(positions, senders) - ops.index_select(positions, receivers)
+        bonds = ops.send_uv(positions, positions, senders, receivers, "sub")
         lengths = bonds.norm(dim=1, keepdim=True)
         envelope = (1 + torch.cos(torch.pi * lengths / CUTOFF)) / 2
         radial = torch.exp(-10 * (lengths - self.centres) ** 2)
 
-        features = self.embedding.expand(len(positions), -1)
+        features = self.embedding.expand(positions.shape[0], -1)
         for weigh, update in zip(self.filters, self.updates, strict=True):
-            messages = ops.index_select(features, senders) * (weigh(radial) * envelope)
-            received = ops.index_add(torch.zeros_like(features), receivers, 0, messages)
+            filters = weigh(radial) * envelope
+            received = ops.send_ue_recv(features, filters, senders, receivers, "mul")
             features = features + update(received)
         atom_energies = self.readout(features).squeeze(1)
-        return ops.index_add(torch.zeros_like(batch.energies), batch.cluster, 0, atom_energies)
+        return ops.segment_sum(atom_energies, batch.cluster, out_size=batch.sizes.shape[0])
 
 
 def predict(model: Potential, batch: Batch) -> tuple[Tensor, Tensor]:
@@ -121,6 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--epochs", type=int, default=60)
     parser.add_argument("--plot", type=Path, default=Path("force_field.png"))
+    parser.add_argument("--bfloat16", action="store_true", help="train under autocast")
     options = parser.parse_args()
 
     torch.manual_seed(0)
@@ -130,7 +131,7 @@ def main() -> None:
     batches = [make_batch(clusters[k : k + 8]) for k in range(40, len(clusters), 8)]
 
     model = Potential()
-    optimizer = torch.optim.Adam(model.parameters())
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
     steps = options.epochs * len(batches)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, total_steps=steps)
     errors = [force_error(model, held_out)]
@@ -138,7 +139,9 @@ def main() -> None:
     for epoch in range(1, options.epochs + 1):
         for k in torch.randperm(len(batches)):
             optimizer.zero_grad()
-            loss_of(model, batches[k]).backward()
+            with torch.autocast("cpu", enabled=options.bfloat16):
+                loss = loss_of(model, batches[k])
+            loss.backward()
             optimizer.step()
             schedule.step()
         errors.append(force_error(model, held_out))

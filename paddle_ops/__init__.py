@@ -1,5 +1,6 @@
 """PaddlePaddle's operators on torch tensors, with exact derivatives of every order."""
 
+from paddle_ops import geometric
 from paddle_ops.diagonals import diagonal, diagonal_scatter
 from paddle_ops.elementwise import maximum, minimum
 from paddle_ops.indexing import (
@@ -20,6 +21,7 @@ __all__ = [
     "any",
     "diagonal",
     "diagonal_scatter",
+    "geometric",
     "index_add",
     "index_add_",
     "index_select",

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from typing import Any, ParamSpec, SupportsIndex
 
 import numpy as np
@@ -111,10 +111,13 @@ def as_axis(name: str, axis: SupportsIndex, tensor: Tensor) -> int:
     return number % rank
 
 
-def as_reduction(name: str, reduce: str, dtype: torch.dtype) -> str:
-    kind = REDUCTIONS.get(reduce) if isinstance(reduce, str) else None
-    if kind is None:
-        raise ValueError(f"{name} must be one of {', '.join(REDUCTIONS)}, not {reduce!r}")
+def as_reduction(
+    name: str, reduce: str, dtype: torch.dtype, kinds: Container[str] = REDUCTIONS
+) -> str:
+    kind = REDUCTIONS.get(reduce, "") if isinstance(reduce, str) else ""
+    if kind not in kinds:
+        valid = ", ".join(spelling for spelling, kind in REDUCTIONS.items() if kind in kinds)
+        raise ValueError(f"{name} must be one of {valid}, not {reduce!r}")
     check_reducible(kind, dtype)
     return kind
 
@@ -189,3 +192,15 @@ def broadcasts_to(shape: torch.Size, target: list[int]) -> bool:
             return False
         d += 1
     return True
+
+
+def broadcast_shape(a: Sequence[int], b: Sequence[int]) -> list[int] | None:
+    """None if there is none. torch.broadcast_shapes takes longer than a small call does."""
+    longer, shorter = (a, b) if len(a) >= len(b) else (b, a)
+    shape = list(longer)
+    for d, size in enumerate(shorter, len(longer) - len(shorter)):
+        if size != shape[d] and size != 1:
+            if shape[d] != 1:
+                return None
+            shape[d] = size
+    return shape

@@ -8,6 +8,7 @@ from torch import Tensor
 from paddle_ops._arguments import (
     Number,
     as_number,
+    broadcast_shape,
     check_reducible,
     check_tensor,
     number_as_tensor,
@@ -44,20 +45,6 @@ def _promoted(x: Tensor | Number, y: Tensor | Number) -> tuple[Tensor, Tensor]:
     return first, second
 
 
-def _broadcast(x: Tensor, y: Tensor) -> list[int]:
-    longer, shorter = (x.shape, y.shape) if x.dim() >= y.dim() else (y.shape, x.shape)
-    shape = list(longer)
-    for d, size in enumerate(shorter, len(longer) - len(shorter)):
-        if size == shape[d] or size == 1:
-            continue
-        if shape[d] != 1:
-            raise ValueError(
-                f"x of shape {shape_of(x)} and y of shape {shape_of(y)} do not broadcast"
-            )
-        shape[d] = size
-    return shape
-
-
 def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
     if isinstance(x, Tensor) and isinstance(y, Tensor) and x.dtype is y.dtype:
         check_tensor("x", x)
@@ -65,9 +52,9 @@ def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
     else:
         x, y = _promoted(_operand("x", x), _operand("y", y))
     check_reducible("amax", x.dtype)
-    shape, other = x.shape, y.shape
-    if len(shape) != len(other) or shape != other:
-        shape = _broadcast(x, y)
+    shape = broadcast_shape(x.shape, y.shape)
+    if shape is None:
+        raise ValueError(f"x of shape {shape_of(x)} and y of shape {shape_of(y)} do not broadcast")
     if out is None:
         return primitive.maximum(x, y, largest)
     args = x, y, largest

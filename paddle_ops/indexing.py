@@ -126,7 +126,7 @@ def _put(
                 f"of shape {shape_of(indices)}, with broadcast=False"
             )
 
-    args = (cells, indices, values, axis, kind, bool(include_self), 1.0)
+    args = (cells, indices, values, axis, kind, bool(include_self), 1.0, True, True)
     if in_place:
         check_target("arr", arr)
         _scatter(args, in_place=True)
@@ -256,7 +256,7 @@ def _index_add(
     elif not x.is_floating_point() and scale != 1:
         value = value * (bool(scale) if x.dtype is torch.bool else scale)  # exact, as it wraps
         scale = 1.0
-    return x, index, value, axis, "add", True, float(scale)
+    return x, index, value, axis, "add", True, float(scale), True, True
 
 
 @public

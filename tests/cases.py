@@ -16,17 +16,27 @@ DTYPES = [*FLOATING, *COMPLEX, *INTEGERS, torch.bool]
 SCATTER_REDUCTIONS = ["assign", "add", "mul", "mean", "amax", "amin"]
 
 
+def function_named(name):
+    return getattr(paddle_ops.geometric if name.startswith("se") else paddle_ops, name)
+
+
 def supports(kind, dtype):
-    if kind in ("amax", "amin", "max", "min", "maximum", "minimum"):
-        return not dtype.is_complex
-    return kind != "mean" or dtype != torch.bool
+    """`kind` is a function's name or a reduction's, or several joined by a space."""
+    words = set(kind.removeprefix("segment_").split())
+    if words & {"softmax", "logsumexp"}:
+        return dtype.is_floating_point
+    if dtype.is_complex:
+        return not any("max" in word or "min" in word for word in words)
+    if dtype == torch.bool:
+        return not words & {"mean", "sub", "div"}
+    return dtype.is_floating_point or "div" not in words
 
 
 class Data:
     """A tensor of the dtype under test, with this many zeros."""
 
-    def __init__(self, *shape, zeros=0):
-        self.shape, self.zeros = shape, zeros
+    def __init__(self, *shape, zeros=0, divisor=False):
+        self.shape, self.zeros, self.divisor = shape, zeros, divisor
 
     def make(self, dtype, generator, smooth):
         if smooth:  # no ties, so that finite differences work
@@ -34,6 +44,8 @@ class Data:
         else:  # many ties, and no rounding
             tensor = torch.randint(-2, 4, (2, *self.shape), generator=generator)
             tensor = tensor[0] + 1j * tensor[1] if dtype.is_complex else tensor[0]
+        if self.divisor:
+            tensor = 2 + tensor.sin() / 4 if smooth else 2 ** tensor.real.abs()
         tensor.view(-1)[: 2 * self.zeros : 2] = 0
         return tensor.to(dtype, copy=True)
 
@@ -41,12 +53,12 @@ class Data:
 class Ids:
     """An index into an axis of this size, with negative values and duplicates."""
 
-    def __init__(self, *shape, size, dtype=torch.int64):
-        self.shape, self.size, self.dtype = shape, size, dtype
+    def __init__(self, *shape, size, dtype=torch.int64, signed=True):
+        self.shape, self.size, self.dtype, self.signed = shape, size, dtype, signed
 
     def make(self, dtype, generator, smooth):
-        high = max(self.size, 1)
-        return torch.randint(-self.size, high, self.shape, generator=generator, dtype=self.dtype)
+        low, high = -self.size * self.signed, max(self.size, 1)
+        return torch.randint(low, high, self.shape, generator=generator, dtype=self.dtype)
 
 
 @dataclass
@@ -58,7 +70,8 @@ class Case:
 
     @property
     def kind(self):
-        return self.kwargs.get("reduce", self.name)
+        words = [self.kwargs.get(key) for key in ("reduce", "reduce_op", "message_op")]
+        return " ".join(filter(None, words)) or self.name
 
     def tensors(self, dtype, device="cpu", smooth=False, seed=0):
         generator = torch.Generator().manual_seed(zlib.crc32(self.label.encode()) + seed)
@@ -71,7 +84,7 @@ class Case:
 
     def function(self):
         """A pure function of the tensors."""
-        function, in_place = getattr(paddle_ops, self.name), self.name.endswith("_")
+        function, in_place = function_named(self.name), self.name.endswith("_")
 
         def call(*tensors):
             if in_place:
@@ -160,7 +173,33 @@ row("diagonal_scatter", "main", Data(3, 4), Data(3))
 row("diagonal_scatter", "batched", Data(3, 2, 4), Data(2, 2), offset=1, axis1=-1, axis2=0)
 row("diagonal_scatter", "past-the-edge", Data(3, 4), Data(0), offset=-5)
 
-DIFFERENTIABLE = [case for case in CASES if case.name not in ("all", "any")]
+
+def nodes(count, size, dtype=torch.int64):
+    return Ids(count, size=size, dtype=dtype, signed=False)
+
+
+for kind in oracle.SEGMENT_KINDS:
+    row(f"segment_{kind}", "rows", Data(6, 2), nodes(6, 3), out_size=3 if "log" in kind else 4)
+    row(f"segment_{kind}", "1d", Data(7), nodes(7, 1, torch.int32), out_size=1)
+    row(f"segment_{kind}", "last", Data(2, 9), nodes(9, 2), out_size=2, axis=-1)
+    row(f"segment_{kind}", "no-ids", Data(0, 2), nodes(0, 0), out_size=0)
+
+EDGES = nodes(6, 3), nodes(6, 2, torch.int32)
+for reduce in ("sum", "mean", "max", "min"):
+    row("send_u_recv", "rows", Data(3, 2), *EDGES, reduce_op=reduce)
+    row("send_u_recv", "1d", Data(3), *EDGES, reduce_op=reduce, out_size=9)
+    row("send_u_recv", "no-edges", Data(3, 2), nodes(0, 0), nodes(0, 0), reduce_op=reduce)
+for op in ("add", "sub", "mul", "div"):
+    for reduce in ("sum", "mean", "max"):
+        options = {"message_op": op, "reduce_op": reduce}
+        row("send_ue_recv", "rows", Data(3, 2), Data(6, 2, divisor=op == "div"), *EDGES, **options)
+    weights, heads = Data(6, divisor=op == "div"), Data(6, 2, 1, divisor=op == "div")
+    row("send_ue_recv", "weights", Data(3, 2), weights, *EDGES, message_op=op, out_size=2)
+    row("send_ue_recv", "outer", Data(3, 2), heads, *EDGES, message_op=op, reduce_op="min")
+    row("send_uv", "rows", Data(3, 2), Data(4, 2, divisor=op == "div"), *EDGES, message_op=op)
+    row("send_uv", "1d", Data(3, 2, 2), Data(2, divisor=op == "div"), *EDGES, message_op=op)
+
+DIFFERENTIABLE = [c for c in CASES if c.name not in ("all", "any") and "_arg" not in c.name]
 
 
 def each(cases):

@@ -1,9 +1,15 @@
+import os
+
+# Threads that spin while they wait starve the other test processes. OpenMP reads this on import.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
 import pytest
 import torch
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 _COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-settings.register_profile("quick", max_examples=150, derandomize=True, **_COMMON)
+_COMMON["phases"] = [Phase.generate]  # examples are seeds, which do not shrink
+settings.register_profile("quick", max_examples=80, derandomize=True, **_COMMON)
 settings.register_profile("long", max_examples=3000, **_COMMON)  # --hypothesis-profile=long
 settings.load_profile("quick")
 

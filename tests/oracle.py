@@ -189,8 +189,108 @@ def diagonal_scatter(x, y, offset=0, axis1=0, axis2=1):
     return copied(source, [x, y])
 
 
+def members_of(ids, length, size):
+    groups = [[] for _ in range(size)]
+    for member in range(length):
+        groups[ids[member]].append(member)
+    return groups
+
+
+class Formula:
+    """A result that is no plain reduction: torch's own autograd of a loop gives its gradients."""
+
+    def __init__(self, function, *inputs, dtype=None):
+        self.dtype, self.dtypes = dtype or inputs[0].dtype, [t.dtype for t in inputs]
+        self.leaves = [
+            t.detach().cpu().to(wide(t.dtype)).requires_grad_(not is_exact(t.dtype)) for t in inputs
+        ]
+        self.result = function(*self.leaves)
+
+    def value(self):
+        return self.result.detach().to(self.dtype)
+
+    def gradients(self, cotangent):
+        loss = (self.result * cotangent.conj()).sum() + sum(
+            t.flatten()[:0].sum() for t in self.leaves
+        )
+        grads = torch.autograd.grad(loss.real, self.leaves)
+        return [g.to(dtype) for g, dtype in zip(grads, self.dtypes, strict=True)]
+
+
+def reduce_rows(kind, rows):
+    if not len(rows):
+        return rows.new_full(rows.shape[1:], -math.inf if kind == "logsumexp" else 0)
+    if kind == "mean" and is_exact(rows.dtype):
+        return reduction("mean")(rows, 0).value()
+    if kind in ("max", "min") and not is_exact(rows.dtype):
+        best = getattr(rows.detach(), KINDS[kind])(0)
+        wins = (rows == best) | rows.isnan()
+        return torch.where(wins, rows, 0).sum(0) / wins.sum(0)
+    return getattr(rows, KINDS[kind] if kind in ("max", "min") else kind)(0)
+
+
+def reduce_groups(kind, rows, ids, size):
+    groups = members_of(ids.tolist(), len(ids), size)
+    if not groups:
+        return rows[:0]
+    parts = rows[list(itertools.chain(*groups))].split([len(group) for group in groups])
+    return torch.stack([reduce_rows(kind, part) for part in parts])
+
+
+def segment(kind):
+    def expect(data, segment_ids, out_size=None, axis=0):
+        ids = segment_ids.cpu().long()
+        size = max(ids.tolist(), default=-1) + 1 if out_size is None else out_size
+
+        def function(data):
+            rows = data.movedim(axis, 0)
+            if kind == "softmax":
+                result = (rows - reduce_groups("logsumexp", rows, ids, size)[ids]).exp()
+            elif kind in ("argmax", "argmin"):
+                result = torch.full((size, *rows.shape[1:]), len(ids))
+                for cell, group in enumerate(members_of(ids.tolist(), len(ids), size)):
+                    if group:
+                        result[cell] = torch.tensor(group)[getattr(rows[group], kind)(0)]
+            else:
+                result = reduce_groups(kind, rows, ids, size)
+            return result.movedim(0, axis)
+
+        return Formula(function, data, dtype=torch.int64 if "arg" in kind else None)
+
+    return expect
+
+
+def combine(op, x, y, dtype):
+    """The messages, from one row of x and of y for each edge."""
+    rank = max(x.dim(), y.dim(), 2)
+    x, y = (t.reshape(len(t), *[1] * (rank - t.dim()), *t.shape[1:]) for t in (x, y))
+    messages = getattr(torch, op)(x, y)
+    return messages.to(dtype).long() if is_exact(dtype) else messages
+
+
+def send_u_recv(x, src_index, dst_index, reduce_op="sum", out_size=None):
+    size, src = len(x) if out_size is None else out_size, src_index.cpu()
+    return Formula(lambda x: reduce_groups(reduce_op, x[src], dst_index, size), x)
+
+
+def send_ue_recv(x, y, src_index, dst_index, message_op="add", reduce_op="sum", out_size=None):
+    size, src, dtype = len(x) if out_size is None else out_size, src_index.cpu(), x.dtype
+
+    def function(x, y):
+        return reduce_groups(reduce_op, combine(message_op, x[src], y, dtype), dst_index, size)
+
+    return Formula(function, x, y)
+
+
+def send_uv(x, y, src_index, dst_index, message_op="add"):
+    src, dst, dtype = src_index.cpu(), dst_index.cpu(), x.dtype
+    return Formula(lambda x, y: combine(message_op, x[src], y[dst], dtype), x, y)
+
+
+SEGMENT_KINDS = ["sum", "mean", "max", "min", "softmax", "logsumexp", "argmax", "argmin"]
 REDUCTIONS = ["sum", "mean", "prod", "max", "min", "amax", "amin", "all", "any"]
 _MADE = {name: reduction(name) for name in REDUCTIONS}
+_MADE |= {f"segment_{kind}": segment(kind) for kind in SEGMENT_KINDS}
 _MADE |= {"maximum": pairwise("amax"), "minimum": pairwise("amin")}
 
 

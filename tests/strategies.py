@@ -6,10 +6,8 @@ from random import Random
 
 import oracle
 import torch
-from cases import DTYPES, SCATTER_REDUCTIONS, supports
+from cases import DTYPES, SCATTER_REDUCTIONS, function_named, supports
 from hypothesis import strategies as st
-
-import paddle_ops
 
 SIZES = [0, 1, 2, 3, 4, 5, 8, 15, 17, 31, 33, 64, 67, 130, 300, 1030, 4100, 17000, 70001]
 LAYOUTS = ["contiguous", "contiguous", "permuted", "stepped", "expanded", "offset"]
@@ -35,7 +33,7 @@ class Call:
     def __call__(self, *tensors, name=None):
         rest = iter(tensors)
         args = [next(rest) if isinstance(a, torch.Tensor) else a for a in self.args]
-        return getattr(paddle_ops, name or self.name)(*args, **self.kwargs)
+        return function_named(name or self.name)(*args, **self.kwargs)
 
     def expected(self):
         return oracle.expected(self.name, *self.args, **self.kwargs)
@@ -104,6 +102,10 @@ class Maker:
             real, imag = self.integers(-(2**50), 2**50, (2, *shape)).double() / 2**49
             tensor = torch.complex(real, imag) if dtype.is_complex else real
             tensor = 1 + tensor / 64 if kind in ("mul", "prod") else tensor
+        elif kind == "div":  # powers of two, which divide exactly
+            tensor = 2 ** self.integers(0, 3, shape) * self.pick(
+                [-1, 1j] if dtype.is_complex else [1]
+            )
         elif kind in ("mul", "prod", "all") and not oracle.is_exact(dtype):
             # Units, and at most one zero: long products stay exact.
             units = torch.tensor([1, -1, 1j, -1j] if dtype.is_complex else [1, -1, 1, 1])
@@ -121,7 +123,7 @@ class Maker:
             tensor = torch.where(rare, specials[self.integers(0, 5, shape)], tensor)
         return self.laid_out(tensor.to(dtype))
 
-    def ids(self, shape, size):
+    def ids(self, shape, size, signed=True):
         skew, ids = self.pick(SKEWS), self.integers(0, max(size, 1), shape)
         if skew == "sorted":
             ids = ids.flatten().sort().values.reshape(shape)
@@ -131,7 +133,7 @@ class Maker:
             ids = torch.full_like(ids, size // 2)
         elif skew == "unique" and size:
             ids = torch.randperm(ids.numel(), generator=self.generator).reshape(shape) % size
-        if self.flip():
+        if signed and self.flip():
             ids = ids - size * self.integers(0, 2, shape)
         return self.laid_out(ids.to(self.pick([torch.int32, torch.int64])))
 
@@ -208,8 +210,38 @@ def diagonals(m):
     return Call("diagonal_scatter", [x, m.data(list(x.diagonal(*place).shape), x.dtype), *place])
 
 
+def segments(m):
+    name = f"segment_{m.pick(oracle.SEGMENT_KINDS)}"
+    members, cells, axis = m.groups()
+    size, kind = min(cells[axis], 1030), {"max": "amax", "min": "amin"}.get(name[-3:])
+    data = m.data(members, m.dtype(name), None if "soft" in name else kind)
+    options = {"out_size": m.pick([size, size, None]), "axis": axis}
+    return Call(name, [data, m.ids([members[axis]], size, signed=False)], options)
+
+
+def messages(m):
+    name = m.pick(["send_u_recv", "send_ue_recv", "send_ue_recv", "send_uv"])
+    edges, *features = m.shape()
+    room = min(1030, 2 * m.limit // math.prod(max(n, 1) for n in features))
+    sources, targets = (max(m.size(room), 1) for _ in "xy")
+    ids = [m.ids([edges], size, signed=False) for size in (sources, targets)]
+    options = {}
+    if name != "send_uv":
+        options["reduce_op"] = m.pick(["sum", "sum", "mean", "max", "min"])
+    if name != "send_u_recv":
+        options["message_op"] = m.pick(["add", "sub", "mul", "mul", "div"])
+    dtype = m.dtype(" ".join(options.values()))
+    if name == "send_u_recv":
+        x = m.data([sources, *features], dtype, "a" + options["reduce_op"])
+        return Call(name, [x, *ids], options | {"out_size": targets})
+    x = m.data([sources, *m.ones_in(features, 0.1)], dtype)
+    rows = targets if name == "send_uv" else edges
+    y = m.data([rows, *m.ones_in(features, 0.4)[m.flip(0.2) :]], dtype, options["message_op"])
+    return Call(name, [x, y, *ids], options | ({} if name == "send_uv" else {"out_size": targets}))
+
+
 FAMILIES = [put_along_axis, take_along_axis, index_select, index_add, reduction, elementwise]
-FAMILIES += [diagonals]
+FAMILIES += [diagonals, segments, messages]
 
 
 def calls(family, limit, rough=False, dtypes=DTYPES):

@@ -22,6 +22,15 @@ def agrees(call):
     tensors = call.tensors()
     if any(t.numel() == 0 or t.isnan().any() for t in tensors):
         return False
+    if call.name.startswith("se") and not is_data(tensors[0]):
+        return False
+    if call.name.startswith("segment"):
+        data, ids = tensors
+        plain = call.kwargs["axis"] % data.dim() == 0 and hasattr(paddle.geometric, call.name)
+        whole = call.kwargs["out_size"] in (None, ids.max() + 1)
+        return plain and whole and ids.equal(ids.sort().values) and data.isfinite().all()
+    if call.name.startswith("send"):
+        return tensors[0].isfinite().all() and tensors[-1].dtype == tensors[-2].dtype
     if call.kwargs.get("alpha", 1) != 1 and not is_data(tensors[0]):
         return False
     if call.name in ("put_along_axis", "mean", "sum", "prod") and not is_data(tensors[0]):
@@ -38,6 +47,8 @@ def agrees(call):
 
 
 def gradients_agree(call):
+    if call.name.startswith("se"):  # Paddle gives each tie the whole gradient
+        return call.kwargs.get("reduce_op", call.name)[-3:] not in ("max", "min")
     if call.name == "put_along_axis":
         return call.kwargs["reduce"] in ("add", "assign") and call.kwargs["broadcast"]
     if call.name == "diagonal_scatter":  # Paddle has no gradient for y
@@ -61,7 +72,11 @@ def test_same_results(family, data):
         else a
         for a in call.args
     ]
-    theirs = getattr(paddle, call.name)(*args, **call.kwargs)
+    if call.name.startswith("segment"):
+        call.kwargs = {}
+    theirs = getattr(paddle.geometric if call.name.startswith("se") else paddle, call.name)(
+        *args, **call.kwargs
+    )
     assert_close(ours.detach(), torch.tensor(theirs.numpy()))
 
     negative = any(not is_data(t) and (t < 0).any() for t in call.tensors())

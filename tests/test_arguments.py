@@ -6,6 +6,7 @@ import torch
 from cases import SCATTER_REDUCTIONS, assert_equal
 
 import paddle_ops as P
+from paddle_ops import geometric as G
 
 X = torch.arange(6.0).view(2, 3)
 ROWS = torch.tensor([1, 0])
@@ -147,6 +148,27 @@ BAD = [
         r"axis 2 is out of range for shape \[2, 3\]",
         lambda x: P.index_select(x, ROWS, 2),
     ),
+    (TypeError, "must be floating", lambda x: G.segment_softmax(x.int(), ROWS)),
+    (TypeError, "segment_ids must be int32", lambda x: G.segment_sum(x, ROWS.float())),
+    (TypeError, "y has dtype", lambda x: G.send_uv(x, x.double(), ROWS, ROWS)),
+    (ValueError, "must have the length 3", lambda x: G.segment_sum(x, ROWS, axis=1)),
+    (ValueError, "segment_ids must be 1-D", lambda x: G.segment_max(x, FULL)),
+    (ValueError, "must not be negative", lambda x: G.send_u_recv(x, ROWS, ROWS, out_size=-1)),
+    (ValueError, "add, sum, mean, amax", lambda x: G.send_u_recv(x, ROWS, ROWS, "mul")),
+    (ValueError, "add, sub, mul, div", lambda x: G.send_uv(x, x, ROWS, ROWS, "pow")),
+    (ValueError, "length 2 of src_index", lambda x: G.send_u_recv(x, ROWS, ROWS[:1])),
+    (ValueError, "length 1 of y", lambda x: G.send_ue_recv(x, x[:1], ROWS, ROWS)),
+    (ValueError, "after their first", lambda x: G.send_uv(x, x[:, :2], ROWS, ROWS)),
+    (ValueError, "at least one dimension", lambda x: G.send_u_recv(x[0, 0], ROWS, ROWS)),
+    (IndexError, "index -1 .* size 1", lambda x: G.segment_sum(x, -ROWS)),
+    (IndexError, "index -2 .* size 0", lambda x: G.segment_argmax(x, -ROWS - 1)),
+    (IndexError, "index 1 .* size 1", lambda x: G.segment_softmax(x, ROWS, out_size=1)),
+    (IndexError, "index -1 .* size 2", lambda x: G.send_u_recv(x, -ROWS, ROWS)),
+    (IndexError, "index -1 .* size 2", lambda x: G.send_uv(x[:, 0], x[:, 0], ROWS, -ROWS)),
+    (IndexError, "index 2 .* size 2", lambda x: G.send_ue_recv(x, x, ROWS, ROWS + 1)),
+    (IndexError, "index 2 .* size 2", lambda x: G.send_u_recv(x[:, :0], ROWS + 1, ROWS)),
+    (IndexError, "index 1 .* size 0", lambda x: G.send_u_recv(x, ROWS, ROWS, out_size=0)),
+    (ValueError, "different devices", lambda x: P.index_select(x, ROWS.to("meta"))),
     (IndexError, "axis 1 is out of range", lambda x: P.sum(x[0, 0], 1)),
     (IndexError, "index -4 .* axis 1 of size 3", lambda x: P.index_select(x, ROWS - 4, 1)),
     (IndexError, "index 2 .* size 2", lambda x: P.index_select(X, 1 - ROWS + 1, out=x)),

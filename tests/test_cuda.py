@@ -16,8 +16,6 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 def test_graph_capture(deterministic):
     """Capture fails on any synchronisation, and misses any work on another stream."""
     for case in DIFFERENTIABLE:
-        if "out_size" not in case.kwargs and case.name.startswith("segment"):
-            continue
         function, leaves = of_data(case.function(), case.tensors(torch.float32, "cuda"))
 
         def step(function=function, leaves=leaves):

@@ -8,6 +8,7 @@ from cases import FLOATING, INTEGERS, assert_close, assert_equal
 from torch.func import jacfwd, jacrev
 
 import paddle_ops
+from paddle_ops import geometric
 
 HALVES = [torch.float16, torch.bfloat16]
 
@@ -255,3 +256,62 @@ def test_more_than_two_billion_elements(tensor, device):
     assert_equal(paddle_ops.index_select(x, index), [3, 4])
     assert_equal(paddle_ops.sum(x), 7)
     assert_equal(paddle_ops.maximum(x, 1)[-3:], [1, 4, 3])
+
+
+def test_segment_at_second_order(tensor):
+    def squares(x):
+        return geometric.segment_sum(x, tensor([0, 1, 1], torch.int64)) ** 2
+
+    assert_equal(gradient(lambda x: gradient(squares, x), tensor([4, 5, 6])), [2, 4, 4])
+
+
+def test_repeated_edge(tensor):
+    edge = tensor([0, 0], torch.int64)
+    assert_equal(gradient(lambda x: geometric.send_u_recv(x, edge, edge, "max"), tensor([3])), [1])
+
+
+def test_losing_edge_gets_exactly_zero(tensor):
+    src, dst = tensor([0, 1], torch.int64), tensor([0, 0], torch.int64)
+    pull = torch.func.vjp(lambda x: geometric.send_u_recv(x, src, dst, "max"), tensor([1, 2]))[1]
+    assert_equal(pull(tensor([inf, nan]))[0], [0, inf])
+
+
+def test_unused_divisor_may_be_zero(tensor):
+    edge = tensor([0], torch.int64)
+    result = gradient(
+        lambda y: geometric.send_uv(tensor([8]), y, edge, edge, "div"), tensor([2, 0])
+    )
+    assert_equal(result, [-2, 0])
+
+
+@pytest.mark.parametrize("dtype", FLOATING)
+def test_softmax_of_extremes(dtype, tensor):
+    x, ids = (
+        tensor([4e4, 4e4, -inf, -inf, -4e4, -inf], dtype),
+        tensor([0, 0, 1, 1, 3, 3], torch.int32),
+    )
+    assert_equal(geometric.segment_softmax(x, ids), [0.5, 0.5, 0, 0, 1, 0])
+    expected = torch.stack([x[:2].logsumexp(0), x[2], x[2], x[4]])
+    assert_close(geometric.segment_logsumexp(x, ids), expected)
+    assert_equal(gradient(lambda x: geometric.segment_softmax(x, ids) ** 2, x), [0] * 6)
+    pull = torch.func.vjp(lambda x: geometric.segment_logsumexp(x, ids), x)[1]
+    assert_equal(pull(tensor([1, nan, nan, 1], dtype))[0], [0.5, 0.5, 0, 0, 1, 0])
+
+
+def test_positions_of_winners(tensor):
+    x, ids = tensor([1, 3, 3, 2, nan, nan]), tensor([0, 0, 0, 2, 2, 2], torch.int64)
+    assert_equal(geometric.segment_argmax(x, ids), [1, 6, 4])
+    assert_equal(geometric.segment_argmin(x, ids), [0, 6, 4])
+
+
+def test_geometric_integer_means_round_toward_zero(tensor):
+    x, both, first = (tensor(v, torch.int32) for v in ([-1, -2], [0, 1], [0, 0]))
+    assert_equal(geometric.segment_mean(x, first), [-1])
+    assert_equal(geometric.send_u_recv(x, both, first, "mean"), [-1, 0])
+
+
+def test_batched_ids_need_a_size(tensor):
+    x, ids = tensor([1, 2]), tensor([[0, 0], [1, 0]], torch.int64)
+    with pytest.raises(ValueError, match="out_size"):
+        torch.vmap(lambda ids: geometric.segment_sum(x, ids))(ids)
+    assert_equal(torch.vmap(lambda x: geometric.segment_sum(x, ids[0]))(x[None]), [[3]])

@@ -4,16 +4,25 @@ import inspect
 
 import pytest
 import torch
-from cases import CASES, DTYPES, assert_equal, check_against_oracle, each, supports
+from cases import (
+    CASES,
+    DTYPES,
+    assert_equal,
+    check_against_oracle,
+    each,
+    function_named,
+    of_data,
+    supports,
+)
 
 import paddle_ops
 
-WITH_OUT = [c for c in CASES if "out" in inspect.signature(getattr(paddle_ops, c.name)).parameters]
+WITH_OUT = [c for c in CASES if "out" in inspect.signature(function_named(c.name)).parameters]
 
 
 def test_every_function_has_a_case():
     functions = {name for name in paddle_ops.__all__ if callable(getattr(paddle_ops, name))}
-    assert {case.name for case in CASES} == functions
+    assert {case.name for case in CASES} == functions | set(paddle_ops.geometric.__all__)
 
 
 @each(CASES)
@@ -33,8 +42,10 @@ def test_values_and_gradients(case, device):
 @each(CASES)
 def test_without_gradients_inputs_are_untouched(case, device):
     tensors = case.tensors(torch.float32, device)
+    function, leaves = of_data(case.function(), tensors)
+    expected = function(*leaves).detach()
     with torch.inference_mode():
-        assert_equal(case.function()(*tensors), case.expected(tensors).value())
+        assert_equal(case.function()(*tensors), expected)
     for tensor, original in zip(tensors, case.tensors(torch.float32), strict=True):
         assert_equal(tensor, original)
 

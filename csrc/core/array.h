@@ -62,10 +62,11 @@ struct Constant : Array {
 struct Index {
   Array ids;  // int32 or int64
   int64_t dim;
-  int64_t size;  // of that dimension: ids lie in [-size, size)
+  int64_t size;      // of that dimension
+  int64_t wrap = 0;  // is added to negative ids: `size` if they count from the end
 
   int64_t length() const { return ids.size(dim); }
-  Index flipped() const { return {ids.flipped(dim), dim, size}; }
+  Index flipped() const { return {ids.flipped(dim), dim, size, wrap}; }
 
   [[noreturn, gnu::noinline]] void reject(int64_t id) const {
     throw std::out_of_range("index " + std::to_string(id) + " is out of range for axis " +

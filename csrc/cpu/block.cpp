@@ -95,13 +95,13 @@ namespace {
 template <class Id>
 void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
                  const Index& index) {
-  const int64_t size = index.size;
+  const int64_t size = index.size, wrap = index.wrap;
   const auto read = [&](int64_t step) {
     int64_t bad = 0;  // negative once an id is out of range
     INDEPENDENT
     for (int64_t i = 0; i < count; ++i) {
       const int64_t id = reinterpret_cast<const Id*>(data)[i * step];
-      const int64_t position = id + (id < 0 ? size : 0);
+      const int64_t position = id + (id < 0 ? wrap : 0);
       bad |= position | int64_t(uint64_t(size - 1) - position);
       out[i] = position;
     }
@@ -109,7 +109,7 @@ void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
   };
   if (stride == sizeof(Id) ? read(1) : read(stride / int64_t(sizeof(Id)))) return;
   const int64_t bad = *std::find_if(out, out + count, [&](auto i) { return i < 0 || i >= size; });
-  index.reject(bad < 0 ? bad - size : bad);
+  index.reject(bad < 0 ? bad - wrap : bad);
 }
 
 }  // namespace
@@ -127,13 +127,21 @@ void Block::decode(int k) {
 
 void Block::keep_rows(int64_t low, int64_t high) {
   const int64_t* owners = ids(grid_.slot[0].by);
+  // Sorted ids, and clustered ones, settle most blocks as a whole.
+  int64_t least = INT64_MAX, most = 0;
+  for (int64_t r = 0, end = rows; r < end; ++r) {
+    least = std::min(least, owners[r]);
+    most = std::max(most, owners[r]);
+  }
+  if (most < low || least >= high) rows = 0;
+  if (rows == 0 || (least >= low && most < high)) return;
+
   int64_t* picks = buffers_.picks;
   int64_t kept = 0;
   for (int64_t r = 0, end = rows; r < end; ++r) {
     picks[kept] = r;
     kept += uint64_t(owners[r] - low) < uint64_t(high - low);
   }
-  if (kept == rows) return;
   for (int k = grid_.operands; k < grid_.slots; ++k) {
     int64_t* list = reinterpret_cast<int64_t*>(buffers_.slot[k]);
     for (int64_t r = 0; r < kept; ++r) list[r] = list[picks[r]];

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <tuple>
 #include <utility>
 
 #include "core/formula.h"
@@ -36,6 +37,15 @@ struct Loops;
 // `First` is the operand that may be indexed or reduced into; the others are `Rest`.
 template <class F, class First, class... Rest, size_t... I>
 struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
+  using Element = std::remove_reference_t<std::tuple_element_t<0, std::tuple<Rest...>>>;
+
+  // Special loops for short rows and scattered ids are most of the build's time, so formulas on
+  // several operands get them only in float32 and float64, and rare dtypes never do.
+  static constexpr bool kTuned =
+      std::is_floating_point_v<Element> ||
+      (sizeof...(Rest) == 1 && !is_complex<Element> && !std::is_same_v<Element, int8_t> &&
+       (sizeof(Element) >= 2 || sizeof(First) > 1));
+
   template <class T>
   static std::remove_reference_t<T>* as(char* address) {
     return reinterpret_cast<std::remove_reference_t<T>*>(address);
@@ -57,7 +67,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
   }
 
   // Every patch has contiguous rows, or a piece that repeats.
-  static void by_rows(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
+  [[gnu::noinline]] static void by_rows(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
     const int64_t piece = (... && rest[I].col_stride) ? cols : kPiece;
@@ -98,13 +108,14 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
   static void indexed(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     if (patches[0].scattered) {
-      visit_scattered(f, rows, cols, Typed<First>{patches[0]},
+      visit_scattered<kTuned>(f, rows, cols, Typed<First>{patches[0]},
                       Typed<std::remove_reference_t<Rest>>{patches[I + 1]}...);
-    } else if (cols < kShortRow) {
-      by_strips<8>(f, patches, rows, cols, 0);
-    } else {
-      by_rows(formula, patches, rows, cols);
+      return;
     }
+    if constexpr (kTuned) {
+      if (cols < kShortRow) return by_strips<8>(f, patches, rows, cols, 0);
+    }
+    by_rows(formula, patches, rows, cols);
   }
 
   // All rows fold into one row of accumulators. Taking four at once saves loads and stores.
@@ -146,7 +157,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
         for (First& lane : lanes) lane = C::identity();
         int64_t c = 0;
         for (; c + kLanes <= cols; c += kLanes) {
-          prefetch(starts[0] + c * rest[0].col_stride + 2048, kLanes * kFirstInputWidth);
+          prefetch(starts[0] + c * rest[0].col_stride + 2048, kLanes * sizeof(Element));
           along_lanes<kLanes>(f, lanes, as<Rest>(starts[I] + c * rest[I].col_stride)...);
         }
         // The tail is one more whole step that ends with the row, and skips what it has seen.
@@ -165,8 +176,6 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
       acc = C::combine(acc, total);
     }
   }
-
-  static constexpr int64_t kFirstInputWidth = std::array{sizeof(Rest)...}[0];
 
   // Each vector of lanes gets a loop of its own, so that it can stay in a register.
   template <int kLanes, class... T>

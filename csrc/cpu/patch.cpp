@@ -65,7 +65,7 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
 template <class T>
 void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
   if (from.scattered) {
-    return visit_scattered([](T in, T& out) { out = in; }, rows, cols, Typed<T>{from}, Typed<T>{to});
+    return visit_scattered<true>([](T in, T& out) { out = in; }, rows, cols, Typed<T>{from}, Typed<T>{to});
   }
   const auto is_one_line = [&](Patch p) { return !p.ids && p.row_stride == cols * p.col_stride; };
   if (is_one_line(to) && is_one_line(from)) {

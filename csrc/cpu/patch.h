@@ -98,11 +98,12 @@ INLINE int64_t visit_line(const F& f, int64_t cols, Stream<const Id> ids, uint64
   return start;
 }
 
-template <class Id, class F, class Cell, class... T>
+template <bool kTuned, class Id, class F, class Cell, class... T>
 INLINE void visit_scattered_by(const F& f, int64_t rows, int64_t cols, Typed<Cell> cells,
                                Typed<T>... rest) {
   const ScatteredIds ids = *cells.scattered;
   const int64_t size = ids.index->size, step = cells.jump / int64_t(sizeof(Cell));
+  const int64_t wrap = ids.index->wrap;
   const bool contiguous = ((ids.col_stride == sizeof(Id)) && ... && (rest.col_stride == sizeof(T)));
   const bool along_axis = contiguous && cells.col_stride == 0 && step == 1;
   const bool across_axis = contiguous && cells.col_stride == sizeof(Cell);
@@ -110,16 +111,16 @@ INLINE void visit_scattered_by(const F& f, int64_t rows, int64_t cols, Typed<Cel
     const char* id_row = ids.data + r * ids.row_stride;
     const Stream line(reinterpret_cast<const Id*>(id_row), ids.row_stride, cols);
     int64_t c = 0;
-    if (along_axis) {
+    if (kTuned && along_axis) {
       c = visit_line<true>(f, cols, line, size, cells.at(r, 0), step,
                            Stream(rest.at(r, 0), rest.row_stride, cols)...);
-    } else if (across_axis) {
+    } else if (kTuned && across_axis) {
       c = visit_line<false>(f, cols, line, size, cells.at(r, 0), step,
                             Stream(rest.at(r, 0), rest.row_stride, cols)...);
     }
     for (; c < cols; ++c) {
       const int64_t id = *reinterpret_cast<const Id*>(id_row + c * ids.col_stride);
-      const int64_t position = id + (id >> 63 & size);
+      const int64_t position = id + (id >> 63 & wrap);
       if (uint64_t(position) >= uint64_t(size)) ids.index->reject(id);
       f(cells.at(r, c)[position * step], *rest.at(r, c)...);
     }
@@ -127,13 +128,14 @@ INLINE void visit_scattered_by(const F& f, int64_t rows, int64_t cols, Typed<Cel
 }
 
 // Calls f(cell, element of each of `rest`...) for each element of a scattered patch, in order.
-template <class F, class Cell, class... T>
+// kTuned adds the quick loops.
+template <bool kTuned, class F, class Cell, class... T>
 INLINE void visit_scattered(const F& f, int64_t rows, int64_t cols, Typed<Cell> cells,
                             Typed<T>... rest) {
   if (cells.scattered->index->ids.width == 4) {
-    visit_scattered_by<int32_t>(f, rows, cols, cells, rest...);
+    visit_scattered_by<kTuned, int32_t>(f, rows, cols, cells, rest...);
   } else {
-    visit_scattered_by<int64_t>(f, rows, cols, cells, rest...);
+    visit_scattered_by<kTuned, int64_t>(f, rows, cols, cells, rest...);
   }
 }
 

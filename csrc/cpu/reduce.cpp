@@ -38,7 +38,9 @@ Pattern choose_blocks(Grid& grid) {
                                 : std::ranges::max_element(dims, {}, &Dim::size) - dims.begin());
   }
   const bool folded = dims[0].folded();
-  int other = find_dim(grid, 1, [&](const Dim& dim) { return dim.folded() != folded; });
+  const auto opposite = [&](const Dim& dim) { return dim.folded() != folded; };
+  int other = find_dim(grid, 1, [&](const Dim& dim) { return opposite(dim) && dim.size >= 16; });
+  if (other < 0) other = find_dim(grid, 1, opposite);
   if (other < 0 && folded) other = 1;
   if (other < 0) {
     other = dims.size();

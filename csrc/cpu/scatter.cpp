@@ -47,15 +47,19 @@ class Scatter {
     auto& dims = grid_.dims;
     // Owners pick rows, so a long 1-D scatter becomes rows of one element.
     const bool misses_cache = index.size * std::abs(grid_.slot[0].jump) > (1 << 21);
-    if (threads > 1 && dims[1].size == 1 && dims[0].folded() && misses_cache) grid_.move_to(1, 0);
-    grid_.avoid_tiny_blocks();
+    const bool one_line = dims[1].size == 1 && axis_of_shared_ids(index) == 0;
+    if (threads > 1 && one_line && misses_cache) grid_.move_to(1, 0);
+    const int axis = axis_of_shared_ids(index);
+    axis > 1 && index.length() > dims[1].size ? grid_.move_to(1, axis) : grid_.avoid_tiny_blocks();
     by_elements_ = !grid_.has_contiguous_rows(0);
     choose_blocks(threads);
     run_ = grid_.group_folded();
     lanes_ = grid_.blocks() / run_;
-    const bool rows_are_axis =
-        numel(index.ids.sizes) == index.length() && dims[1].stride[grid_.slot[0].by] != 0;
-    if (lanes_ < 4 * threads && lanes_ % threads && rows_are_axis && !by_elements_) {
+    // Lanes that lie within one short row of cells would share its cache lines.
+    const bool interleaved = lanes_ > 1 && std::abs(grid_.slot[0].jump) < 1024 * threads &&
+                             std::abs(grid_.slot[0].jump) > dims[0].size * grid_.slot[0].width;
+    const bool uneven = lanes_ < 4 * threads && lanes_ % threads;
+    if (threads > 1 && (uneven || interleaved) && axis_of_shared_ids(index) == 1 && !by_elements_) {
       bounds_ = owner_bounds(index, threads);
     }
   }
@@ -82,6 +86,20 @@ class Scatter {
   }
 
  private:
+  // The dimension along which every index runs, if they run along no other; or -1.
+  int axis_of_shared_ids(const Index& index) const {
+    int axis = -1;
+    for (int d = 0; d < std::ssize(grid_.dims); ++d) {
+      for (int k = grid_.operands; k < grid_.slots; ++k) {
+        if (grid_.dims[d].stride[k] == 0) continue;
+        if (axis >= 0 && axis != d) return -1;
+        axis = d;
+      }
+    }
+    const bool is_axis = axis >= 0 && grid_.dims[axis].folded() && index.ids.stride(index.dim);
+    return is_axis ? axis : -1;
+  }
+
   void choose_blocks(int64_t threads) {
     const auto& dims = grid_.dims;
     bool staged = false;

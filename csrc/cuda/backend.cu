@@ -95,6 +95,8 @@ Sorted::Sorted(const Nest& nest) : count_(count_rows(nest)), keys_(count_ * 8), 
 }
 
 bool prefers_sort(const Index& index, int64_t members) {
+  // One cell needs no sort. Products along an axis come here, and must not vary from run to run.
+  if (index.size == 1) return true;
   if (members < (1 << 16)) return false;  // launches would take longer than the work
   const bool long_rows = members / numel(index.ids.sizes) >= 32;
   return long_rows || index.length() / 64 > index.size;

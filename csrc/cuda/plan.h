@@ -57,7 +57,7 @@ struct Plan {
 
   struct Ids {
     const char* data;
-    int64_t size;
+    int64_t size, wrap;
     int64_t width;
   } ids[2];
 
@@ -75,7 +75,7 @@ struct Plan {
     require(nest.operands == N && nest.slots <= N + 2, "a loop has the wrong operands");
     require(nest.dims.size() <= kMaxDims, "CUDA kernels take at most 25 unmergeable dimensions");
     for (int k = N; k < nest.slots; ++k) {
-      ids[k - N] = {nest.slot[k].data, nest.slot[k].index->size, nest.slot[k].width};
+      ids[k - N] = {nest.slot[k].data, nest.slot[k].index->size, nest.slot[k].index->wrap, nest.slot[k].width};
       may_pack &= !nest.dims.empty() && nest.dims[0].stride[k] == 0;
     }
     may_pack &= !nest.dims.empty() && nest.dims[0].size >= kPack;
@@ -122,7 +122,7 @@ struct Plan {
     const char* at = ids[i].data + (i ? place.offset[N + 1] : place.offset[N]);
     const int64_t id = ids[i].width == 4 ? *reinterpret_cast<const int32_t*>(at)
                                          : *reinterpret_cast<const int64_t*>(at);
-    DEVICE_ASSERT(id >= -ids[i].size && id < ids[i].size && "index out of range");
+    DEVICE_ASSERT(id >= -ids[i].wrap && id < ids[i].size && "index out of range");
     return id < 0 ? id + ids[i].size : id;
   }
 

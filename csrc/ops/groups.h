@@ -5,34 +5,39 @@
 
 namespace paddle_ops {
 
+// `ids` has the rank of `array`, or lies along the axis if it is 1-D.
+inline Index make_index(const Buffer& ids, int64_t axis, const Shape& array, bool signed_ids) {
+  const ScalarType dtype = ids.tensor.scalar_type();
+  require(dtype == ScalarType::Int || dtype == ScalarType::Long, "index must be int32 or int64");
+  const int64_t rank = array.size(), dim = dim_of(axis, rank);
+  Index index{ids, dim, array[dim], signed_ids ? array[dim] : 0};
+  if (ids.rank() == 1 && rank > 1) {
+    index.ids.sizes = resized(Shape(rank, 1), dim, ids.sizes[0]);
+    index.ids.strides = resized(Shape(rank, 0), dim, ids.strides[0]);
+  }
+  require(index.ids.rank() == rank, "index must be 1-D or have the array's rank");
+  return index;
+}
+
 struct Groups {
-  // `ids` has the rank of `array`, or lies along the axis if it is 1-D. Off the axis, it and
-  // `others` broadcast against `array`; along it, `others` broadcast against the ids.
-  Groups(Buffer ids, int64_t axis, const Shape& array,
-         std::initializer_list<const Array*> others = {})
-      : owner(ids.tensor) {
-    const ScalarType dtype = ids.tensor.scalar_type();
-    require(dtype == ScalarType::Int || dtype == ScalarType::Long, "index must be int32 or int64");
-    const int64_t rank = array.size(), dim = dim_of(axis, rank);
-    if (ids.rank() == 1 && rank > 1) {
-      ids.sizes = resized(Shape(rank, 1), dim, ids.sizes[0]);
-      ids.strides = resized(Shape(rank, 0), dim, ids.strides[0]);
-    }
-    require(ids.rank() == rank, "index must be 1-D or have the array's rank");
-    members = ids.sizes;
+  // Off the axis, the ids and `others` broadcast against `array`; along it, `others` broadcast
+  // against the ids.
+  Groups(const Buffer& ids, int64_t axis, const Shape& array,
+         std::initializer_list<const Array*> others = {}, bool signed_ids = true)
+      : owner(ids.tensor), index(make_index(ids, axis, array, signed_ids)), members(index.ids.sizes) {
+    const int64_t rank = array.size(), dim = index.dim;
     broadcast_into(members, array, dim);
     for (const Array* other : others) broadcast_into(members, other->sizes, dim);
     require(members.size() == rank, "an operand has more dimensions than the array");
     for (const Array* other : others) require_broadcasts(*other, members);
-    cells = resized(members, dim, size_at(array, dim));
+    cells = resized(members, dim, index.size);
     // Ids that are expanded off the axis are as good as broadcast ones, and cheaper to count.
-    for (int64_t d = -rank; d < 0; ++d) {
-      if (d != dim && ids.size(d) > 1 && ids.stride(d) == 0) ids.sizes[d] = 1;
-    }
-    index = {std::move(ids), dim, size_at(array, dim)};
-    // No loop will look at the ids.
-    if (numel(members) == 0 || index.size == 0) check(index);
+    index.ids.sizes = resized(index.ids.distinct().sizes, dim, index.length());
+    if (is_empty()) check(index);  // no loop will
   }
+
+  // With members but no cells, the check of the ids has failed, if only on the device so far.
+  bool is_empty() const { return numel(members) == 0 || index.size == 0; }
 
   // Whether a pass over all cells would cost far more than one over the members.
   bool is_sparse() const { return index.size / 4 > index.length(); }
@@ -98,12 +103,13 @@ struct ScatterOptions {
   Reduce reduce;
   bool include_self = true;
   double alpha = 1;
+  bool floor = true;  // whether an integer mean rounds down, or toward zero
 
   bool selects() const { return reduce == Reduce::kMax || reduce == Reduce::kMin; }
 };
 
 ScatterOptions scatter_options(const std::string& reduce, bool include_self, double alpha,
-                               ScalarType dtype);
+                               ScalarType dtype, bool floor = true);
 
 // Reduces `values` into a copy of `x`. `out` is `x` itself or apart from every input.
 void scatter(const Buffer& out, const Array& x, const Groups& groups, const Array& values,

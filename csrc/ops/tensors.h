@@ -67,6 +67,10 @@ inline bool same_elements(const Array& a, const Array& b) {
   return a.data == b.data && a.sizes == b.sizes && a.strides == b.strides;
 }
 
+inline void copy_unless_same(const Array& out, const Array& x) {
+  if (!same_elements(out, x)) copy(out, x);
+}
+
 void require_broadcasts(const Array& array, const Shape& shape);
 
 // Counts `axis` from the end.

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from paddle_ops._primitives import product
 from paddle_ops._primitives.dispatch import is_eager
-from paddle_ops._primitives.shapes import Shape, reduced_shape
+from paddle_ops._primitives.shapes import Shape, reduced_shape, widened
 from paddle_ops._primitives.spread import reduce_by_name
 
 ENOUGH_LANES = 32
@@ -21,7 +21,7 @@ def as_scatter(x: Tensor, axis: int) -> tuple[product.Pair, Tensor, int]:
 
 def tangent(x: Tensor, axes: Shape, dx: Tensor) -> Tensor:
     """With the reduced axes kept."""
-    dtype, x, dx = x.dtype, product.widened(x), product.widened(dx)
+    dtype, x, dx = x.dtype, widened(x), widened(dx)
     for axis in axes:
         point, index, _ = as_scatter(x, axis)
         dx = product.tangent(point, (torch.zeros_like(point[0]), dx), index, axis)
@@ -30,14 +30,14 @@ def tangent(x: Tensor, axes: Shape, dx: Tensor) -> Tensor:
 
 
 def gradient(x: Tensor, axes: Shape, grad: Tensor) -> Tensor:
-    grad = product.widened(grad).reshape(reduced_shape(x.shape, axes, True))
+    grad = widened(grad).reshape(reduced_shape(x.shape, axes, True))
     if not axes:
         return grad
     # Work in memory order, where the last dimensions are the ones that vectorise.
     order = sorted(range(x.dim()), key=lambda d: -x.stride(d))
     back = [order.index(d) for d in range(x.dim())]
     moved = sorted(back[axis] for axis in axes)
-    return others(product.widened(x).permute(order), moved, grad.permute(order)).permute(back)
+    return others(widened(x).permute(order), moved, grad.permute(order)).permute(back)
 
 
 def others(x: Tensor, axes: list[int], grad: Tensor) -> Tensor:

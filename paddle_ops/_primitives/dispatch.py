@@ -40,6 +40,7 @@ class Rule(torch.autograd.Function):
 
     fake(*args): an empty result of the right shape, strides and dtype.
     batch(size, dims, *args): the result, batch first, for arguments batched along `dims`.
+    compute(*args): optionally, the kernel for every device, made of other operators.
 
     Tensors come first in a schema. `backward` may leave out trailing Nones, and `jvp` gets only
     the tensors' tangents. A gradient or tangent of zero arrives as None.
@@ -48,6 +49,7 @@ class Rule(torch.autograd.Function):
     schema: ClassVar[str]
     kernel: ClassVar[Callable[..., Any]]  # the operator itself, for `forward` to call
     fake: ClassVar[Callable[..., Any]]
+    compute: ClassVar[Callable[..., Any] | None] = None
     batch: ClassVar[Callable[..., Any]]
 
 
@@ -84,6 +86,16 @@ def is_plain_reverse_mode(tensor: Tensor) -> bool:
     return is_eager() and forward_ad._current_level < 0 and not _is_legacy_batched(tensor)
 
 
+def is_batched(tensor: Tensor) -> bool:
+    """Whether a vmap, at any level, has a batch of this tensor."""
+    functorch = torch._C._functorch
+    while not is_compiling() and functorch.is_functorch_wrapped_tensor(tensor):
+        if functorch.is_batchedtensor(tensor):
+            return True
+        tensor = functorch.get_unwrapped(tensor)
+    return False
+
+
 def shares_storage(a: Tensor, b: Tensor) -> bool:
     return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
 
@@ -98,8 +110,8 @@ def _define(schema: str) -> Any:
     return getattr(torch.ops.paddle_ops, name).default
 
 
-def _define_native(schema: str, fake: Callable[..., Any]) -> Any:
-    """Defines an operator whose kernels the compiled libraries register."""
+def _define_native(schema: str, fake: Callable[..., Any], compute: Any = None) -> Any:
+    """Defines an operator whose kernels are `compute`, or else in the compiled libraries."""
     op = _define(schema)
 
     def without_memory(*args: Any) -> Any:
@@ -110,7 +122,7 @@ def _define_native(schema: str, fake: Callable[..., Any]) -> Any:
         raise NotImplementedError(f"{op.name()}: {why_no_kernels(device_of(args))}")
 
     torch.library.register_fake(op, without_memory, lib=LIBRARY)
-    LIBRARY.impl(op, without_kernel, "CompositeExplicitAutograd")
+    LIBRARY.impl(op, compute or without_kernel, "CompositeExplicitAutograd")
     return op
 
 
@@ -151,7 +163,7 @@ def _single_level(rule: type[Rule], tensors: int, arguments: int) -> Any:
 
 def operator(rule: type[Rule]) -> Callable[..., Any]:
     """Registers a rule, and returns the quickest way to call its operator with all arguments."""
-    op = _define_native(rule.schema, lambda *args: rule.fake(*complete(args)))
+    op = _define_native(rule.schema, lambda *args: rule.fake(*complete(args)), rule.compute)
     kernel = rule.kernel = op._op
     parameters = op._schema.arguments
     defaults = tuple(parameter.default_value for parameter in parameters)

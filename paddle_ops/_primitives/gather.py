@@ -14,11 +14,11 @@ from paddle_ops._primitives.dispatch import (
 )
 from paddle_ops._primitives.shapes import (
     Shape,
+    batch_all,
     batch_first,
     batch_index,
     from_end,
     group_shapes,
-    unbatched_rank,
 )
 from paddle_ops._primitives.spread import sum_to
 
@@ -46,9 +46,7 @@ class Gather(Rule):
 
     @staticmethod
     def batch(size: int, dims: BatchDims, x: Tensor, index: Tensor, axis: int) -> Tensor:
-        rank = unbatched_rank(x, dims[0])
-        axis = from_end(axis, rank)
-        return gather(batch_first(x, dims[0], rank), batch_index(index, dims[1], axis, rank), axis)
+        return gather(*batch_all(dims, (x, index, axis), tensors=2, indices=(1,)))
 
 
 class GatherVjp(Rule):

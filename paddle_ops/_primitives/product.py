@@ -22,13 +22,13 @@ from paddle_ops._primitives.dispatch import (
     save,
 )
 from paddle_ops._primitives.shapes import (
-    HALF_DTYPES,
     batch_first,
     batch_index,
     from_end,
     group_shapes,
     or_zeros,
     unbatched_rank,
+    widened,
 )
 from paddle_ops._primitives.spread import broadcast_to, sum_to
 
@@ -36,10 +36,6 @@ Pair = Sequence[Tensor]  # something for x, and something for values
 
 # Directions are stacked along a last dimension. None stands for no directions.
 FACTORS = "Tensor x, Tensor values, Tensor? dx, Tensor? dvalues, Tensor index, int axis"
-
-
-def widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.dtype in HALF_DTYPES else tensor
 
 
 def gradient(grad: Tensor, point: Pair, index: Tensor, axis: int) -> Pair:
@@ -119,7 +115,7 @@ def fake_shapes(*args: Any) -> tuple[list[int], list[int]]:
     return group_shapes(index, axis, plain[-2].shape, *plain, *(t for d in directions for t in d))
 
 
-def batch_all(dims: BatchDims, args: Sequence[Any]) -> list[Any]:
+def batch_factors(dims: BatchDims, args: Sequence[Any]) -> list[Any]:
     rank = unbatched_rank(args[-6], dims[-6])
     axis = from_end(args[-1], rank)
     ranks = [rank] * (len(args) - 4) + [rank + 1] * 2
@@ -154,7 +150,7 @@ class ScatterProductJvp(Rule):
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
-        return scatter_product_jvp(*batch_all(dims, args))
+        return scatter_product_jvp(*batch_factors(dims, args))
 
 
 class ScatterProductVjp(Rule):
@@ -195,7 +191,7 @@ class ScatterProductVjp(Rule):
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Pair:
-        return scatter_product_vjp(*batch_all(dims, args))
+        return scatter_product_vjp(*batch_factors(dims, args))
 
 
 scatter_product_jvp = operator(ScatterProductJvp)

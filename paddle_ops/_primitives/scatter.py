@@ -24,14 +24,11 @@ from paddle_ops._primitives.dispatch import (
 from paddle_ops._primitives.gather import gather
 from paddle_ops._primitives.shapes import (
     HALF_DTYPES,
-    batch_first,
-    batch_index,
-    from_end,
+    batch_all,
     group_shapes,
     if_needed,
     only_needed,
     or_zeros,
-    unbatched_rank,
 )
 from paddle_ops._primitives.spread import sum_to
 
@@ -69,32 +66,21 @@ def is_broadcast(ctx: Context, grad: Tensor, index: Tensor) -> bool:
     return bool(ctx.shapes != (grad.shape, tuple(members)))
 
 
-def batch_all(dims: BatchDims, args: Sequence[Any], index_at: int, tensors: int) -> list[Any]:
-    """Batches the arguments of an operator whose tensors are followed by the axis."""
-    rank = unbatched_rank(args[0], dims[0])
-    axis = from_end(args[tensors], rank)
-    batched = [
-        batch_index(args[k], dims[k], axis, rank)
-        if k == index_at
-        else batch_first(args[k], dims[k], rank)
-        for k in range(tensors)
-    ]
-    return [*batched, axis, *args[tensors + 1 :]]
-
-
 def without_named(ctx: Context, index: Tensor, x: Tensor, value: int) -> Tensor:
     """x with `value` in the named cells, unless they take part in the reduction."""
     axis, _, include_self, _ = ctx.options
     if include_self:
         return x
     constant = torch.full((), value, dtype=x.dtype, device=x.device)
-    return scatter(x, index, constant, axis, "assign", True, 1.0)
+    return scatter(x, index, constant, axis, "assign", True, 1.0, True, True)
 
 
 class Scatter(Rule):
+    """`signed_ids` lets ids count from the end, and `floor` rounds an integer mean down."""
+
     schema = (
         "scatter(Tensor x, Tensor index, Tensor values, int axis, str reduce, "
-        "bool include_self=True, float alpha=1.0) -> Tensor"
+        "bool include_self=True, float alpha=1.0, bool signed_ids=True, bool floor=True) -> Tensor"
     )
 
     @staticmethod
@@ -106,7 +92,7 @@ class Scatter(Rule):
             save(ctx, index, x, values)
         else:
             save(ctx, index, None, None, None)
-        ctx.options, ctx.shapes = options, (x.shape, values.shape)
+        ctx.options, ctx.shapes = options[:4], (x.shape, values.shape)
         return result
 
     @staticmethod
@@ -136,7 +122,7 @@ class Scatter(Rule):
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
-        return scatter(*batch_all(dims, args, index_at=1, tensors=3))
+        return scatter(*batch_all(dims, args, tensors=3, indices=(1,)))
 
 
 class ScatterJvp(Rule):
@@ -162,7 +148,7 @@ class ScatterJvp(Rule):
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
-        return scatter_jvp(*batch_all(dims, args, index_at=2, tensors=6))
+        return scatter_jvp(*batch_all(dims, args, tensors=6, indices=(2,)))
 
 
 class ScatterVjp(Rule):
@@ -199,7 +185,7 @@ class ScatterVjp(Rule):
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Gradients:
-        return if_needed(scatter_vjp(*batch_all(dims, args, index_at=1, tensors=5)), args[-2:])
+        return if_needed(scatter_vjp(*batch_all(dims, args, tensors=5, indices=(1,))), args[-2:])
 
 
 scatter = operator(Scatter)

@@ -11,6 +11,10 @@ Shape = Sequence[int]
 HALF_DTYPES = (torch.float16, torch.bfloat16)
 
 
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in HALF_DTYPES else tensor
+
+
 def resized(shape: Shape, axis: int, size: int) -> list[int]:
     result = list(shape)
     result[axis] = size
@@ -93,3 +97,18 @@ def batch_index(index: Tensor, dim: int | None, axis: int, rank: int) -> Tensor:
     """The same for an index, which lies along the (negative) axis if it is 1-D."""
     result: Tensor = batch_first(index, dim, rank)
     return result.movedim(-1, axis) if unbatched_rank(index, dim) == 1 else result
+
+
+def batch_all(
+    dims: Sequence[int | None], args: Sequence[Any], tensors: int, indices: Sequence[int]
+) -> list[Any]:
+    """Batches arguments that are so many tensors, which broadcast, then the axis, then the rest."""
+    rank = unbatched_rank(args[0], dims[0])
+    axis = from_end(args[tensors], rank)
+    batched = [
+        batch_index(args[k], dims[k], axis, rank)
+        if k in indices and args[k] is not None
+        else batch_first(args[k], dims[k], rank)
+        for k in range(tensors)
+    ]
+    return [*batched, axis, *args[tensors + 1 :]]

@@ -1,0 +1,153 @@
+// How a reduction through an index accumulates: in the output itself, or in something wider.
+#pragma once
+
+#include <array>
+
+#include "ops/groups.h"
+
+namespace paddle_ops {
+
+// In these, `count` is a cell's number of members. A cell without any keeps x.
+
+template <class C, class T, class Count>
+struct Finish {
+  using Acc = typename C::Acc;
+  bool include_self;
+  double alpha;
+  ELEMENTWISE void operator()(T& out, T x, Acc acc, Count count) const {
+    if constexpr (std::is_same_v<C, Add<Wide<T>>>) acc = scaled(acc, alpha);
+    const T result = cast<T>(C::combine(include_self ? cast<Acc>(x) : C::identity(), acc));
+    out = either(count, result, x);
+  }
+};
+
+template <class T, class Count>
+struct FinishMean {
+  using Acc = MeanAcc<T>;
+  bool include_self, floor;
+  ELEMENTWISE void operator()(T& out, T x, Acc acc, Count count) const {
+    const Acc total = plus(include_self ? cast<Acc>(x) : Add<Acc>::identity(), acc);
+    const T result = mean_of<T>(total, Count(count + (include_self | !count)), floor);
+    out = either(count, result, x);
+  }
+};
+
+template <class T>
+struct TallyOf {
+  ELEMENTWISE Tally operator()(T x) const { return {cast<double>(x), 1}; }
+};
+
+template <class T>
+struct FinishTally {
+  FinishMean<T, double> finish;
+  ELEMENTWISE void operator()(T& out, T x, Tally tally) const { finish(out, x, tally.re, tally.im); }
+};
+
+// Reduces term(inputs...) into a copy of x, whose elements are T's.
+template <class T, class Term>
+struct Scatter {
+  const Array& out;
+  const Array& x;
+  const Groups& groups;
+  const ScatterOptions& options;
+  Term term;
+  std::array<Operand, ParametersOf<Term>::kCount> inputs;
+  const Index& index = groups.index;
+
+  static constexpr bool kIsPlain = std::is_same_v<Term, Itself<T>>;
+
+  template <class C, class AnyTerm>
+  void fold(const AnyTerm& any, const Array& acc) const {
+    std::apply([&](auto... each) { accumulate<C>(any, {through(acc, index), each...}); }, inputs);
+  }
+
+  // Whether `out` has a cell of its own for each position off the axis. It has, except in the
+  // gradient of an operand that was broadcast.
+  bool has_all_cells() const { return out.sizes == groups.cells; }
+
+  // The output's own elements are the accumulators.
+  template <class C>
+  void run_direct() const {
+    if (options.include_self) {
+      copy_unless_same(out, x);
+    } else {
+      fill_named(out, x, groups, Constant<T>(C::identity()));
+    }
+    fold<C>(term, out);
+  }
+
+  // Accumulators are wider than the output. make.operator()<Count>() gives the last formula.
+  template <class C, class Make>
+  void run_wide(bool needs_counts, const Make& make) const {
+    if (groups.is_sparse() && has_all_cells()) {
+      return run_on_named_cells([&](const Scatter& s) { s.run_wide<C>(needs_counts, make); });
+    }
+    const Buffer acc = filled(out.sizes, C::identity());
+    fold<C>(term, acc);
+    if (!needs_counts) {
+      return map(make.template operator()<int32_t>(), {out, x, acc, Constant<int32_t>(1)});
+    }
+    dispatch_count(index.length(), [&]<class Count>() {
+      map(make.template operator()<Count>(), {out, x, acc, groups.sizes<Count>()});
+    });
+  }
+
+  // Keeps the cost in proportion to the index: each group gets a temporary cell at the position of
+  // its last member, which is also the one that wins when they are written back.
+  template <class F>
+  void run_on_named_cells(const F& run) const {
+    const Buffer last = scratch(groups.id_cells(), 8, /*sparse=*/true);
+    assign(last, index, positions_along(index));
+    const Buffer ids = scratch(index.ids.sizes, 8), named = scratch(groups.members, out.width);
+    copy(ids, through(last, index));
+    copy(named, through(x, index));
+    run(Scatter{named, named, Groups(ids, index.dim, named.sizes), options, term, inputs});
+    copy_unless_same(out, x);
+    assign(out, index, named);
+  }
+
+  template <class C>
+  void run_widened() const {
+    run_wide<C>(!options.include_self || options.alpha != 1, [&]<class Count>() {
+      return Finish<C, T, Count>{options.include_self, options.alpha};
+    });
+  }
+
+  void run_add() const {
+    if constexpr (is_integer<T>) {
+      run_direct<Add<T>>();
+    } else if (options.alpha != 1) {
+      run_widened<Add<Wide<T>>>();
+    } else if constexpr (std::is_same_v<T, Wide<T>>) {
+      run_direct<Add<T>>();
+    } else {
+      const int64_t lanes_per_cell = numel(groups.cells) / numel(out.sizes);
+      const int64_t terms = longest_sum(index, numel(groups.members)) * lanes_per_cell;
+      if (terms > kShortSum) return run_widened<Add<Wide<T>>>();
+      // A single addition rounds once in any type.
+      if constexpr (is_half<T>) {
+        if (terms > 1 || !kIsPlain) return run_widened<Add<float>>();
+      }
+      if constexpr (!is_half<T> || kIsPlain) run_direct<Add<T>>();
+    }
+  }
+
+  void run_mean() const {
+    if constexpr (Floating<T> && kIsPlain) {
+      // Where counting would take a second pass as long as the first, do both in one.
+      if (!groups.shares_ids() && index.length() >= 4 * index.size) {
+        const Buffer tally = filled(out.sizes, Add<Tally>::identity());
+        fold<Add<Tally>>(TallyOf<T>{}, tally);
+        return map(FinishTally<T>{{options.include_self, options.floor}}, {out, x, tally});
+      }
+    }
+    run_wide<Add<MeanAcc<T>>>(
+        true, [&]<class Count>() { return FinishMean<T, Count>{options.include_self, options.floor}; });
+  }
+
+  void run_extreme() const {
+    options.reduce == Reduce::kMax ? run_direct<Max<T>>() : run_direct<Min<T>>();
+  }
+};
+
+}  // namespace paddle_ops

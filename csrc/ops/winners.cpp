@@ -1,0 +1,69 @@
+// Which members equal the max or min of their group.
+#include "ops/groups.h"
+
+namespace paddle_ops {
+namespace {
+
+template <class T>
+struct MarkWinner {
+  ELEMENTWISE void operator()(uint8_t& wins, T x, T result) const { wins = ties(x, result); }
+};
+
+// A divisor.
+template <class Count>
+struct AtLeastOne {
+  ELEMENTWISE void operator()(double& out, Count count) const { out = count + (count == 0); }
+};
+
+template <class T>
+struct PositionOfWinner {
+  ELEMENTWISE int64_t operator()(T x, T result, int64_t position) const {
+    return position | (ties(x, result) ? 0 : INT64_MAX);
+  }
+};
+
+// Whether x[x_index[e]] equals result[index[e]], and for how many e of each cell it does (or 1).
+std::tuple<Tensor, Tensor> winners(const Tensor& x_, const Tensor& x_index, const Tensor& result_,
+                                   const Tensor& index, int64_t axis) {
+  const DeviceScope scope(x_);
+  const Buffer x = input(x_), result = input_like(result_, x);
+  require(x.rank() == result.rank(), "the operands' ranks differ");
+  const Index sources = make_index(input(x_index), axis, x.sizes, false);
+  const Array edges{nullptr, 0, loop_shape({through(x, sources)}), {}};
+  const Groups groups(input(index), axis, result.sizes, {&edges}, false);
+  const Buffer wins = output(groups.members, ScalarType::Bool);
+  dispatch_some(x_.scalar_type(), [&]<Floating T>() {
+    map(MarkWinner<T>{}, {wins, through(x, sources), through(result, groups.index)});
+  });
+  const Buffer out = output(groups.cells, ScalarType::Double);
+  dispatch_count(groups.index.length(), [&]<class Count>() {
+    const Buffer counts = filled<Count>(groups.cells, 0);
+    accumulate<Add<Count>>(Itself<uint8_t>{}, {through(counts, groups.index), wins});
+    map(AtLeastOne<Count>{}, {out, counts});
+  });
+  return {wins.tensor, out.tensor};
+}
+
+// The position of each cell's first winner, or the number of members along the axis.
+Tensor first_winner(const Tensor& x_, const Tensor& result_, const Tensor& index, int64_t axis) {
+  const DeviceScope scope(x_);
+  const Buffer x = input(x_), result = input_like(result_, x);
+  const Groups groups(input(index), axis, result.sizes, {&x}, false);
+  const Buffer out = output(groups.cells, ScalarType::Long);
+  copy(out, Constant<int64_t>(groups.index.length()));
+  dispatch_some(x_.scalar_type(), [&]<Ordered T>() {
+    accumulate<Min<int64_t>>(PositionOfWinner<T>{},
+                             {through(out, groups.index), x, through(result, groups.index),
+                              positions_along(groups.index)});
+  });
+  return out.tensor;
+}
+
+}  // namespace
+
+REGISTER_KERNELS(m) {
+  m.impl("winners", TORCH_BOX(&winners));
+  m.impl("first_winner", TORCH_BOX(&first_winner));
+}
+
+}  // namespace paddle_ops

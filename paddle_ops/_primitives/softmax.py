@@ -1,0 +1,124 @@
+"""Softmax and logsumexp within groups, in float32 or float64. Their kernels are made of messages."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from paddle_ops._primitives.dispatch import (
+    BatchDims,
+    Context,
+    Gradients,
+    Rule,
+    operator,
+    primals,
+    save,
+)
+from paddle_ops._primitives.message import NOTHING, Side, message, send
+from paddle_ops._primitives.shapes import batch_index, from_end, resized, unbatched_rank
+from paddle_ops._primitives.spread import whole_batch
+
+GROUPS = "Tensor x, Tensor index, int axis, SymInt size"
+
+
+def exponentials(x: Tensor, index: Tensor, axis: int, size: int) -> tuple[Tensor, Tensor, Tensor]:
+    """exp(x - shift), its sum in each group, and the group's shift, which keeps it in range."""
+    cells = resized(x.shape, axis, size)
+    shift = message(x, None, None, None, index, axis, cells, "copy", "amax")
+    shift.nan_to_num_(torch.nan, 0, 0)
+    powers = send(Side(x), "sub", Side(shift, index), None, axis, x.shape).exp_()
+    return powers, send(Side(powers), "copy", NOTHING, index, axis, cells), shift
+
+
+def through_softmax(y: Tensor, v: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
+    """The Jacobian of y = softmax(x), which is symmetric, applied to v."""
+    means = send(Side(v), "mul", Side(y), index, axis, resized(y.shape, axis, size))
+    return y * send(Side(v), "sub", Side(means, index), None, axis, y.shape)
+
+
+def batch_groups(batch: int, dims: BatchDims, x: Tensor, index: Tensor, *rest: int) -> list[Any]:
+    rank = unbatched_rank(x, dims[0])
+    axis = from_end(rest[0], rank)
+    return [
+        whole_batch(x, dims[0], batch, rank),
+        batch_index(index, dims[1], axis, rank),
+        axis,
+        rest[1],
+    ]
+
+
+class Softmax(Rule):
+    schema = f"segment_softmax({GROUPS}) -> Tensor"
+
+    @staticmethod
+    def compute(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
+        powers, sums, _ = exponentials(x, index, axis, size)
+        # A sum is at least 1, unless its group is all -inf.
+        return send(Side(powers), "div", Side(sums.clamp_min_(1), index), None, axis, x.shape)
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, index: Tensor, *options: int) -> Tensor:
+        y = Softmax.kernel(x, index, *options)
+        save(ctx, y, index)
+        ctx.options = options
+        return y
+
+    @staticmethod
+    def backward(ctx: Context, grad: Tensor) -> Gradients:
+        y, index = ctx.saved_tensors
+        return (through_softmax(y, grad, index, *ctx.options),)
+
+    @staticmethod
+    def jvp(ctx: Context, dx: Tensor, _: None) -> Tensor:
+        y, index = primals(ctx)
+        return through_softmax(y, dx, index, *ctx.options)
+
+    @staticmethod
+    def fake(x: Tensor, *_: Any) -> Tensor:
+        return x.new_empty(x.shape)
+
+    @staticmethod
+    def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
+        return softmax(*batch_groups(size, dims, *args))
+
+
+class LogSumExp(Rule):
+    schema = f"segment_logsumexp({GROUPS}) -> Tensor"
+
+    @staticmethod
+    def compute(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
+        _, sums, shift = exponentials(x, index, axis, size)
+        return sums.log_().add_(shift)
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, index: Tensor, *options: int) -> Tensor:
+        result = LogSumExp.kernel(x, index, *options)
+        save(ctx, x, index, result)
+        ctx.options = options
+        return result
+
+    @staticmethod
+    def backward(ctx: Context, grad: Tensor) -> Gradients:
+        x, index, result = ctx.saved_tensors
+        # What comes back to a result of -inf is seldom finite.
+        grad = grad.masked_fill(result == -torch.inf, 0)
+        weights = Side(softmax(x, index, *ctx.options))
+        return (send(Side(grad, index), "mul", weights, None, ctx.options[0], x.shape),)
+
+    @staticmethod
+    def jvp(ctx: Context, dx: Tensor, _: None) -> Tensor:
+        x, index, result = primals(ctx)
+        weights = Side(softmax(x, index, *ctx.options))
+        return send(Side(dx), "mul", weights, index, ctx.options[0], result.shape)
+
+    @staticmethod
+    def fake(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
+        return x.new_empty(resized(x.shape, axis, size))
+
+    @staticmethod
+    def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
+        return logsumexp(*batch_groups(size, dims, *args))
+
+
+softmax = operator(Softmax)
+logsumexp = operator(LogSumExp)

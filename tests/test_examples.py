@@ -1,0 +1,75 @@
+"""The examples run and learn, and their layers agree with PyTorch Geometric's."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from cases import assert_close
+
+from paddle_ops import geometric
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+PRECISIONS = pytest.mark.parametrize("flags", [[], ["--bfloat16"]], ids=["float32", "bfloat16"])
+
+
+def run(script, *args):
+    return subprocess.check_output([sys.executable, EXAMPLES / script, *args], text=True)
+
+
+def test_gradcheck_example():
+    assert run("gradcheck.py").count("True") == 2
+
+
+@PRECISIONS
+def test_force_field_learns(flags, tmp_path):
+    output = run("force_field.py", "--epochs=10", "--plot", tmp_path / "plot.png", *flags)
+    before, after = map(float, re.findall(r"training: ([\d.]+)", output))
+    assert after < before / 5
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@PRECISIONS
+def test_graph_network_learns(flags):
+    output = run("graph_network.py", "--steps=40", *flags)
+    ours, builtin = map(float, re.findall(r"accuracy ([\d.]+)", output))
+    assert ours > 85
+    assert abs(ours - builtin) < 3
+
+
+def convolve(x, src, dst, weight, bias):
+    """A graph convolution with symmetric normalisation."""
+    degrees = geometric.segment_sum(x.new_ones(len(dst)), dst, out_size=len(x)).rsqrt()
+    norm = geometric.send_uv(degrees, degrees, src, dst, "mul")
+    return geometric.send_ue_recv(x @ weight.T, norm, src, dst, "mul") + bias
+
+
+@pytest.mark.parametrize("layer", ["mean", "max", "gcn", "gat"])
+def test_layers_match_pytorch_geometric(layer, monkeypatch):
+    layers = pytest.importorskip("torch_geometric.nn")
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import graph_network
+
+    x = torch.randn(30, 6, dtype=torch.float64, requires_grad=True)
+    edges = ((torch.rand(30, 30) < 0.15) | torch.eye(30, dtype=torch.bool)).nonzero().T
+    if layer == "gcn":
+        theirs = layers.GCNConv(6, 8).double()
+        result = convolve(x, *edges, theirs.lin.weight, theirs.bias)
+    else:
+        if layer == "gat":
+            theirs = layers.GATConv(6, 4, heads=2, bias=False).double()
+            ours = graph_network.Attention(geometric, 6, 2, 4)
+            shared = {"project.weight": theirs.lin.weight}
+            shared |= {"as_source": theirs.att_src[0], "as_target": theirs.att_dst[0]}
+        else:
+            theirs = layers.SAGEConv(6, 8, aggr=layer).double()
+            ours = graph_network.Sage(geometric, 6, 8, layer)
+            shared = {"neighbours.weight": theirs.lin_l.weight, "own.weight": theirs.lin_r.weight}
+            shared["neighbours.bias"] = theirs.lin_l.bias
+        result = torch.func.functional_call(ours, shared, (x, *edges), strict=True)
+
+    expected, leaves = theirs(x, edges), [x, *theirs.parameters()]
+    assert_close(result, expected)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), leaves) for y in (result, expected)))
