@@ -1,4 +1,5 @@
 import argparse
+import os
 import re
 import shlex
 import sys
@@ -24,6 +25,7 @@ def main() -> None:
     parser.add_argument("--write", type=Path, metavar="FOLDER", help="for results.md and .png")
     options = parser.parse_args()
 
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # the memory profiler is chatty
     warnings.simplefilter("ignore")  # peers announce beta features
     use_paddle = not options.eager and options.device == "cpu" and find_spec("paddle")
     paddle = import_paddle() if use_paddle else None

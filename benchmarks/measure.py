@@ -135,7 +135,7 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
         inputs = case.inputs()
     result = check_agreement(case, inputs)
     contenders = {OURS: case.ours, **case.peers}
-    if compiled:
+    if compiled and case.elements >= 10_000:  # below that, its guards alone take longer
         torch.compiler.reset()
         contenders["compiled"] = torch.compile(next(iter(case.peers.values())), dynamic=False)
 

@@ -30,7 +30,7 @@ def agrees(call):
         whole = call.kwargs["out_size"] in (None, ids.max() + 1)
         return plain and whole and ids.equal(ids.sort().values) and data.isfinite().all()
     if call.name.startswith("send"):
-        return tensors[0].isfinite().all() and tensors[-1].dtype == tensors[-2].dtype
+        return tensors[-1].dtype == tensors[-2].dtype and tensors[0].isfinite().all()
     if call.kwargs.get("alpha", 1) != 1 and not is_data(tensors[0]):
         return False
     if call.name in ("put_along_axis", "mean", "sum", "prod") and not is_data(tensors[0]):
@@ -47,6 +47,8 @@ def agrees(call):
 
 
 def gradients_agree(call):
+    if call.name == "send_ue_recv" and call.kwargs["out_size"] != len(call.args[0]):
+        return False  # Paddle's backward then raises
     if call.name.startswith("se"):  # Paddle gives each tie the whole gradient
         return call.kwargs.get("reduce_op", call.name)[-3:] not in ("max", "min")
     if call.name == "put_along_axis":

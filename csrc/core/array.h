@@ -12,7 +12,7 @@ struct Array {
   char* data = nullptr;
   int64_t width = 0;  // bytes in an element
   Shape sizes;
-  Shape strides;  // in bytes
+  Shape strides;             // in bytes
   bool is_constant = false;  // one value in the host's memory
 
   int64_t rank() const { return sizes.size(); }
@@ -53,7 +53,8 @@ inline Array contiguous_array(void* data, int64_t width, const Shape& sizes) {
 // One value, which broadcasts to any shape.
 template <class T>
 struct Constant : Array {
-  explicit Constant(T x) : Array{reinterpret_cast<char*>(&value), sizeof(T), {}, {}, true}, value(x) {}
+  explicit Constant(T x)
+      : Array{reinterpret_cast<char*>(&value), sizeof(T), {}, {}, true}, value(x) {}
   Constant(const Constant&) = delete;
   T value;
 };
@@ -62,8 +63,9 @@ struct Constant : Array {
 struct Index {
   Array ids;  // int32 or int64
   int64_t dim;
-  int64_t size;      // of that dimension
-  int64_t wrap = 0;  // is added to negative ids: `size` if they count from the end
+  int64_t size;             // of that dimension
+  int64_t wrap = 0;         // is added to negative ids: `size` if they count from the end
+  int64_t longest_run = 0;  // if the ids are known to ascend, a bound on how often one occurs
 
   int64_t length() const { return ids.size(dim); }
   Index flipped() const { return {ids.flipped(dim), dim, size, wrap}; }

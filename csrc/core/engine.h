@@ -44,6 +44,9 @@ void enumerate(const Array& out);
 // Fails if an id is out of range. Loops check the ids that they use, but only as they go.
 void check(const Index& index);
 
+// The index, with `longest_run` set if its ids ascend and that is worth knowing to this back end.
+Index inspected(const Index& index);
+
 // A bound on the additions that one term goes through in `accumulate` over this many members. It
 // need not be tight above kShortSum.
 int64_t longest_sum(const Index& index, int64_t members);

@@ -98,7 +98,8 @@ struct Nest {
     for (int d = std::ssize(dims) - 1; d > 0; --d) {
       Dim& inner = dims[d - 1];
       bool continues = true;
-      for (int k = 0; k < slots; ++k) continues &= dims[d].stride[k] == inner.stride[k] * inner.size;
+      for (int k = 0; k < slots; ++k)
+        continues &= dims[d].stride[k] == inner.stride[k] * inner.size;
       if (!continues) continue;
       inner.size *= dims[d].size;
       dims.erase(dims.begin() + d);

@@ -121,8 +121,10 @@ void Block::decode(int k) {
   const Held wanted{data_[k], rows, 1};
   if (col_stride || held_[k] == wanted) return;
   held_[k] = wanted;
-  (slot.width == 4 ? decode_line<int32_t> : decode_line<int64_t>)(
-      reinterpret_cast<int64_t*>(buffers_.slot[k]), data_[k], row_stride, rows, *slot.index);
+  if (row_stride == slot.width) prefetch(data_[k] + rows * row_stride, rows * row_stride);  // next
+  (slot.width == 4 ? decode_line<int32_t>
+                   : decode_line<int64_t>)(reinterpret_cast<int64_t*>(buffers_.slot[k]), data_[k],
+                                           row_stride, rows, *slot.index);
 }
 
 void Block::keep_rows(int64_t low, int64_t high) {
@@ -174,7 +176,7 @@ void Block::stage(Patch* patches, int first, int written, Need need) {
   for (int k = first; k < grid_.operands; ++k) {
     const int64_t width = grid_.slot[k].width;
     const Patch source = patch(k);
-    const bool suits = need == Need::kStridedRows       ? source.is_plain() && source.col_stride
+    const bool suits = need == Need::kStridedRows      ? source.is_plain() && source.col_stride
                        : need == Need::kContiguousRows ? grid_.has_contiguous_rows(k)
                                                        : source.is_dense(rows, cols, width);
     if (suits) {

@@ -14,7 +14,7 @@ constexpr int64_t kDirectBlock = 1 << 14;  // where nothing is staged, only boun
 // A nest cut into blocks. dims[0] runs along a block's rows and dims[1] down its columns.
 struct Grid : Nest {
   int64_t rows = 1, cols = 1;  // of a whole block
-  Shape order;      // the dimensions from the fastest to the slowest, between blocks
+  Shape order;                 // the dimensions from the fastest to the slowest, between blocks
 
   Grid(std::span<const Operand> list, int lead);
 

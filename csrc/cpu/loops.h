@@ -67,7 +67,8 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
   }
 
   // Every patch has contiguous rows, or a piece that repeats.
-  [[gnu::noinline]] static void by_rows(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
+  [[gnu::noinline]] static void by_rows(const void* formula, const Patch* patches, int64_t rows,
+                                        int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
     const int64_t piece = (... && rest[I].col_stride) ? cols : kPiece;
@@ -90,6 +91,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
         if (c == 0) {
           first.prefetch_after(r, rows, 1);
           (rest[I].prefetch_after(r, rows, 1), ...);
+          if (!rest[0].ids) prefetch(rest[0].row(r + 128), 1);
         }
         First* const cells = as<First>(first.row(r)) + c;
         if constexpr (kCols == 3) {
@@ -109,7 +111,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
     const F f = *static_cast<const F*>(formula);
     if (patches[0].scattered) {
       visit_scattered<kTuned>(f, rows, cols, Typed<First>{patches[0]},
-                      Typed<std::remove_reference_t<Rest>>{patches[I + 1]}...);
+                              Typed<std::remove_reference_t<Rest>>{patches[I + 1]}...);
       return;
     }
     if constexpr (kTuned) {

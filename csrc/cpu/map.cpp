@@ -3,8 +3,8 @@
 
 #include <numeric>
 
-#include "cpu/block.h"
 #include "cpu/backend.h"
+#include "cpu/block.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops {

@@ -65,11 +65,24 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
 template <class T>
 void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
   if (from.scattered) {
-    return visit_scattered<true>([](T in, T& out) { out = in; }, rows, cols, Typed<T>{from}, Typed<T>{to});
+    return visit_scattered<true>([](T in, T& out) { out = in; }, rows, cols, Typed<T>{from},
+                                 Typed<T>{to});
   }
   const auto is_one_line = [&](Patch p) { return !p.ids && p.row_stride == cols * p.col_stride; };
   if (is_one_line(to) && is_one_line(from)) {
     return copy_line<T>(to.data, to.col_stride, from.data, from.col_stride, rows * cols);
+  }
+  if (from.col_stride == 0 && to.col_stride == sizeof(T) && cols < 32) {
+    // Short constant rows, as overlapping stores of a fixed size.
+    const auto fill = [&]<int kStep>() {
+      for (int64_t r = 0; r < rows; ++r) {
+        const T value = *reinterpret_cast<const T*>(from.row(r));
+        T* const out = reinterpret_cast<T*>(to.row(r));
+        for (int64_t c = 0; c < cols - kStep; c += kStep) std::fill_n(out + c, kStep, value);
+        std::fill_n(out + cols - kStep, kStep, value);
+      }
+    };
+    return cols >= 8 ? fill.template operator()<8>() : fill.template operator()<2>();
   }
   // Go down the columns where rows are too short for a loop, or where that reads in order.
   const bool transposed = from.row_stride && std::abs(from.row_stride) < std::abs(from.col_stride);

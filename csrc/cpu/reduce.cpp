@@ -3,8 +3,8 @@
 // the order of the arithmetic is the same for any number of threads.
 #include <memory>
 
-#include "cpu/block.h"
 #include "cpu/backend.h"
+#include "cpu/block.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops::cpu {
@@ -34,8 +34,8 @@ Pattern choose_blocks(Grid& grid) {
   if (dims[0].size < 16) {
     // Too short to loop over: staging turns a longer dimension into the rows.
     const int longer = find_dim(grid, 0, [](const Dim& dim) { return dim.size >= kShortRow; });
-    grid.move_to(0, longer >= 0 ? longer
-                                : std::ranges::max_element(dims, {}, &Dim::size) - dims.begin());
+    grid.move_to(
+        0, longer >= 0 ? longer : std::ranges::max_element(dims, {}, &Dim::size) - dims.begin());
   }
   const bool folded = dims[0].folded();
   const auto opposite = [&](const Dim& dim) { return dim.folded() != folded; };
@@ -128,7 +128,7 @@ class Reducer {
       } else {
         block.stage(patches, 1, 0, Block::Need::kContiguousRows);
         (pattern_ == Pattern::kRows ? loops_.into_one : loops_.into_row)(patches, block.rows,
-                                                                       block.cols);
+                                                                         block.cols);
       }
     }
     merge_rows(acc, lanes());
@@ -161,7 +161,9 @@ void run_reduce(const Reduction& reduction, Operands operands) {
   Grid grid(operands, 1);
   if (grid.numel) return Reducer(reduction, grid).run();
   const Array identity{static_cast<char*>(const_cast<void*>(reduction.combiner.identity)),
-                       reduction.combiner.width, {}, {}};
+                       reduction.combiner.width,
+                       {},
+                       {}};
   run_map(&reduction.finish, {*operands.begin(), identity});
 }
 

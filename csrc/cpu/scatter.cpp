@@ -1,14 +1,15 @@
-// Loops that write through an index. There are three ways to share them among threads:
+// Loops that write through an index. There are four ways to share them among threads:
 //   lanes:  positions off the axis never meet, so each thread takes some;
 //   owners: each thread takes the members whose ids lie in its range;
+//   pieces: where ids ascend, each thread takes whole groups, which lie side by side;
 //   chunks: pieces of the axis are folded into accumulators of their own, and merged in order.
-// The first two leave the order within a group as it is. Chunks do not, so their number follows
+// The first three leave the order within a group as it is. Chunks do not, so their number follows
 // from the shapes alone.
 #include <bit>
 #include <memory>
 
-#include "cpu/block.h"
 #include "cpu/backend.h"
+#include "cpu/block.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops {
@@ -20,16 +21,20 @@ struct Overwrite {
   ELEMENTWISE void operator()(T& cell, T value) const { cell = value; }
 };
 
+// Of an index that is a single line.
+int64_t id_at(const Index& index, int64_t position) {
+  const char* at = index.ids.data + position * index.ids.stride(index.dim);
+  return index.ids.width == 4 ? *reinterpret_cast<const int32_t*>(at)
+                              : *reinterpret_cast<const int64_t*>(at);
+}
+
 // The id at which each owner's range starts, and the end. Ranges hold about equally many of a
 // sample of the ids, however skewed they are.
 std::vector<int64_t> owner_bounds(const Index& index, int64_t owners) {
   std::vector<int64_t> sample(64 * owners), bounds{0};
   const int64_t count = std::ssize(sample), length = index.length();
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t position = int128_t(length) * i / count;
-    const char* at = index.ids.data + position * index.ids.stride(index.dim);
-    const int64_t id = index.ids.width == 4 ? *reinterpret_cast<const int32_t*>(at)
-                                            : *reinterpret_cast<const int64_t*>(at);
+    const int64_t id = id_at(index, int128_t(length) * i / count);
     sample[i] = std::clamp<int64_t>(id < 0 ? id + index.size : id, 0, index.size);
   }
   std::ranges::sort(sample);
@@ -138,8 +143,8 @@ int64_t count_chunks(const Array& cells, const Index& index, const Shape& shape)
   // Each chunk costs a few passes over the cells. Owners do as well on long rows, unless there are
   // too few cells to share out.
   const int64_t affordable = members / numel(cells.sizes) / (whole_rows ? 128 : 4);
-  return std::bit_floor(
-      uint64_t(std::clamp<int64_t>(std::min({affordable, members / kGrain, index.length()}), 1, 16)));
+  return std::bit_floor(uint64_t(
+      std::clamp<int64_t>(std::min({affordable, members / kGrain, index.length()}), 1, 16)));
 }
 
 // The operands of one chunk: a piece of the axis, and the accumulators that it folds into.
@@ -162,6 +167,22 @@ struct Chunk {
   std::vector<Operand> operands;
 };
 
+// Ids that ascend: each thread takes a piece of the axis that ends between two groups.
+void fold_sorted(const Loop& loop, Operands operands, int64_t members) {
+  const auto& [cells, index] = *operands.begin();
+  const int64_t pieces = threads_for(members), length = index->length();
+  const auto start_of = [&, index = index](int64_t piece) {
+    int64_t start = int128_t(length) * piece / pieces;
+    while (start > 0 && start < length && id_at(*index, start) == id_at(*index, start - 1)) ++start;
+    return start;
+  };
+  parallel(pieces, members, [&, cells = cells](int64_t begin, int64_t end) {
+    const Chunk piece(operands, *cells, start_of(begin), start_of(end) - start_of(begin));
+    const Scatter scatter(loop, piece.operands, 1);
+    scatter.run(0, scatter.tasks());
+  });
+}
+
 }  // namespace
 
 void run_scan(const Loop& loop, Operands operands) {
@@ -174,6 +195,9 @@ void run_accumulate(const Loop& loop, const Combiner& combiner, Operands operand
   const Array& cells = *operands.begin()->array;
   const Index& index = *operands.begin()->index;
   const Shape shape = loop_shape(operands);
+  // Where lanes fold into one cell too, the order would depend on where the pieces end.
+  const bool own_cells = numel(cells.sizes) == numel(resized(shape, index.dim, index.size));
+  if (index.longest_run == kShortSum && own_cells) return fold_sorted(loop, operands, numel(shape));
   const int64_t chunks = count_chunks(cells, index, shape);
   if (chunks == 1) return run_scan(loop, operands);
 

@@ -143,6 +143,8 @@ void check(const Index& index) {
   if (nest.numel) cuda::for_each(nest.numel, cuda::CheckId{cuda::Plan<1>(nest, false)});
 }
 
+Index inspected(const Index& index) { return index; }  // looking would synchronise
+
 int64_t longest_sum(const Index& index, int64_t members) {
   // After a sort, a term meets at most a chunk's worth of additions on each of a few levels.
   return cuda::prefers_sort(index, members) ? std::min(index.length(), kShortSum) : index.length();

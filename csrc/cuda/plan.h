@@ -75,15 +75,20 @@ struct Plan {
     require(nest.operands == N && nest.slots <= N + 2, "a loop has the wrong operands");
     require(nest.dims.size() <= kMaxDims, "CUDA kernels take at most 25 unmergeable dimensions");
     for (int k = N; k < nest.slots; ++k) {
-      ids[k - N] = {nest.slot[k].data, nest.slot[k].index->size, nest.slot[k].index->wrap, nest.slot[k].width};
+      ids[k - N] = {nest.slot[k].data, nest.slot[k].index->size, nest.slot[k].index->wrap,
+                    nest.slot[k].width};
       may_pack &= !nest.dims.empty() && nest.dims[0].stride[k] == 0;
     }
     may_pack &= !nest.dims.empty() && nest.dims[0].size >= kPack;
     bool packs = false;
     for (int k = 0; k < N; ++k) {
       const Nest::Slot& from = nest.slot[k];
-      slot[k] = {from.data, from.jump, may_pack ? nest.dims[0].stride[k] : 0,
-                 from.by < 0 ? -1 : from.by - N, may_pack && is_aligned(nest, k), from.is_constant};
+      slot[k] = {from.data,
+                 from.jump,
+                 may_pack ? nest.dims[0].stride[k] : 0,
+                 from.by < 0 ? -1 : from.by - N,
+                 may_pack && is_aligned(nest, k),
+                 from.is_constant};
       if (from.is_constant) std::memcpy(slot[k].value, from.data, from.width);
       packs |= slot[k].aligned;
     }
@@ -93,7 +98,8 @@ struct Plan {
         const int width = packs && &dim == &nest.dims[0] ? kPack : 1;
         if (width > 1) packed_dim = rank, packed_size = dim.size;
         size[rank] = ceil_div(dim.size, width);
-        for (int k = 0; k < N + 2; ++k) stride[rank][k] = k < nest.slots ? dim.stride[k] * width : 0;
+        for (int k = 0; k < N + 2; ++k)
+          stride[rank][k] = k < nest.slots ? dim.stride[k] * width : 0;
         items[part > 0] *= size[rank++];
       }
       if (part == 0) split = rank;
@@ -101,7 +107,8 @@ struct Plan {
   }
 
   // Everything in the first part.
-  Plan(const Nest& nest, bool may_pack) : Plan(nest, may_pack, [](const Nest::Dim&) { return 0; }) {}
+  Plan(const Nest& nest, bool may_pack)
+      : Plan(nest, may_pack, [](const Nest::Dim&) { return 0; }) {}
 
   // `place`, moved to item `number` of a part.
   DEVICE Place<N> moved(Place<N> place, int part, uint64_t number) const {
@@ -191,7 +198,8 @@ struct Packs<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
       for (int i = 0; i < kPack; ++i) {
         if (i < place.count) f(first.v[i], rest.v[i]...);
       }
-      ((std::is_reference_v<Rest> && stores ? plan.template store<I + 1>(place, rest) : void()), ...);
+      ((std::is_reference_v<Rest> && stores ? plan.template store<I + 1>(place, rest) : void()),
+       ...);
     };
     run((std::is_reference_v<Rest>
              ? Pack<std::remove_reference_t<Rest>>{}

@@ -18,7 +18,8 @@ struct Teams {
   int64_t tiles;        // blocks that cover the cells once
   int64_t chunks;
 
-  Teams(int64_t cells, int64_t members, bool members_are_inner) : are_neighbours(members_are_inner) {
+  Teams(int64_t cells, int64_t members, bool members_are_inner)
+      : are_neighbours(members_are_inner) {
     // A thread should get a few members, and a warp should read one stretch of memory.
     const int64_t useful = std::bit_ceil(uint64_t(ceil_div(members, 4)));
     const int64_t across = std::min<int64_t>(std::bit_ceil(uint64_t(cells)), 32);
@@ -50,7 +51,8 @@ struct ReduceBlock {
     for (int64_t task = block.number; task < teams.tiles * teams.chunks; task += block.count) {
       const int64_t chunk = task / teams.tiles, tile = task - chunk * teams.tiles;
       const auto cell = [&](int thread) {
-        return tile * teams_here + (teams.are_neighbours ? thread / teams.size : thread % teams_here);
+        return tile * teams_here +
+               (teams.are_neighbours ? thread / teams.size : thread % teams_here);
       };
       block.step([&](int thread) {
         if (cell(thread) < plan.items[0]) parts[thread] = fold(cell(thread), chunk, seat(thread));
@@ -62,7 +64,8 @@ struct ReduceBlock {
         });
       }
       block.step([&](int thread) {
-        if (cell(thread) < plan.items[0] && seat(thread) == 0) write(cell(thread), chunk, parts[thread]);
+        if (cell(thread) < plan.items[0] && seat(thread) == 0)
+          write(cell(thread), chunk, parts[thread]);
       });
     }
   }

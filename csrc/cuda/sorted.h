@@ -11,7 +11,9 @@ namespace paddle_ops::cuda {
 template <int N>
 Plan<N> rows_and_columns(const Nest& nest) {
   const int ids = nest.slot[0].by;
-  const auto rank_of = [&](const Nest::Dim& dim) { return dim.folded() ? 1 : dim.stride[ids] ? 2 : 0; };
+  const auto rank_of = [&](const Nest::Dim& dim) {
+    return dim.folded() ? 1 : dim.stride[ids] ? 2 : 0;
+  };
   return Plan<N>(nest, !nest.dims.empty() && rank_of(nest.dims[0]) == 0, rank_of);
 }
 

@@ -24,7 +24,9 @@ struct Groups {
   // against the ids.
   Groups(const Buffer& ids, int64_t axis, const Shape& array,
          std::initializer_list<const Array*> others = {}, bool signed_ids = true)
-      : owner(ids.tensor), index(make_index(ids, axis, array, signed_ids)), members(index.ids.sizes) {
+      : owner(ids.tensor),
+        index(make_index(ids, axis, array, signed_ids)),
+        members(index.ids.sizes) {
     const int64_t rank = array.size(), dim = index.dim;
     broadcast_into(members, array, dim);
     for (const Array* other : others) broadcast_into(members, other->sizes, dim);

@@ -47,7 +47,8 @@ struct Tangent {
 template <class F>
 void dispatch_part(ScalarType dtype, bool largest, const F& f) {
   dispatch_some(dtype, [&]<Floating T>() {
-    largest ? f.template operator()<Part<true, T>, T>() : f.template operator()<Part<false, T>, T>();
+    largest ? f.template operator()<Part<true, T>, T>()
+            : f.template operator()<Part<false, T>, T>();
   });
 }
 

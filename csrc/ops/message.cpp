@@ -89,7 +89,8 @@ struct Message {
     }
     if (!groups) {
       require(Differentiable<T>, "only gradients are summed over features");
-      if constexpr (Differentiable<T> && (sizeof...(inputs) == 1 || std::is_same_v<Term, Product<T>>)) {
+      if constexpr (Differentiable<T> &&
+                    (sizeof...(inputs) == 1 || std::is_same_v<Term, Product<T>>)) {
         reduce<Add<Wide<T>>>(term, Convert<T, Wide<T>>{}, {out, inputs...});
       } else if constexpr (Differentiable<T>) {  // only higher derivatives of div come here
         const Buffer messages = scratch(edges, sizeof(T));
@@ -134,7 +135,8 @@ Tensor message(const Tensor& x_, const MaybeTensor& x_index, const MaybeTensor& 
   Array edges{nullptr, 0, loop_shape({x, y}), {}};
   std::optional<Groups> groups;
   if (out_index) {
-    groups.emplace(input(*out_index), axis, shape, std::initializer_list<const Array*>{&edges}, false);
+    groups.emplace(input(*out_index), axis, shape, std::initializer_list<const Array*>{&edges},
+                   false);
     edges.sizes = groups->members;
   } else {
     broadcast_into(edges.sizes, shape);

@@ -187,8 +187,8 @@ Tensor extremum_jvp(const Tensor& dx_, const Tensor& x_, const Tensor& result_, 
 }
 
 // Its transpose: the winners share the gradient.
-Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_,
-                    const Ints& axes_, bool keepdim) {
+Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_, const Ints& axes_,
+                    bool keepdim) {
   const DeviceScope scope(x_);
   const Buffer x = input(x_);
   const Axes axes(x.sizes, axes_, keepdim);
@@ -205,8 +205,7 @@ Tensor extremum_vjp(const Tensor& grad_, const Tensor& x_, const Tensor& result_
 }
 
 // The transpose of a sum or a mean: every member gets its cell's gradient, or its share of it.
-Tensor spread(const Tensor& grad_, const Ints& shape, const Ints& axes_, bool keepdim,
-              bool mean) {
+Tensor spread(const Tensor& grad_, const Ints& shape, const Ints& axes_, bool keepdim, bool mean) {
   const DeviceScope scope(grad_);
   const Axes axes(shape, axes_, keepdim);
   const Array grad = axes.kept(input(grad_));

@@ -32,10 +32,9 @@ void run_assign(const Array& out, const Array& x, const Groups& groups, const Ar
 template <class T>
 void run(const Array& out, const Array& x, const Groups& groups, const Array& values,
          const ScatterOptions& options) {
+  if (options.reduce == Reduce::kAssign) return run_assign(out, x, groups, values);
   const Scatter<T, Itself<T>> call{out, x, groups, options, {}, {values}};
   switch (options.reduce) {
-    case Reduce::kAssign:
-      return run_assign(out, x, groups, values);
     case Reduce::kAdd:
       return call.run_add();
     case Reduce::kMul:
@@ -52,17 +51,20 @@ void run(const Array& out, const Array& x, const Groups& groups, const Array& va
 }
 
 Tensor scatter_op(const Tensor& x_, const Tensor& index, const Tensor& values_, int64_t axis,
-                  const std::string& reduce, bool include_self, double alpha, bool signed_ids, bool floor) {
+                  const std::string& reduce, bool include_self, double alpha, bool signed_ids,
+                  bool floor) {
   const DeviceScope scope(x_);
   const Buffer x = input(x_), values = input_like(values_, x);
   const Groups groups(input(index), axis, x.sizes, {&values}, signed_ids);
   const Buffer out = output(groups.cells, x_.scalar_type());
-  scatter(out, x, groups, values, scatter_options(reduce, include_self, alpha, x_.scalar_type(), floor));
+  scatter(out, x, groups, values,
+          scatter_options(reduce, include_self, alpha, x_.scalar_type(), floor));
   return out.tensor;
 }
 
 void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, const Tensor& values_,
-                  int64_t axis, const std::string& reduce, bool include_self, double alpha, bool signed_ids, bool floor) {
+                  int64_t axis, const std::string& reduce, bool include_self, double alpha,
+                  bool signed_ids, bool floor) {
   const DeviceScope scope(out_);
   const Buffer out = target(out_, input(x_).sizes, input(x_));
   Buffer x = input(x_);
@@ -71,7 +73,8 @@ void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, con
   const Groups groups(apart_from(out, input(index)), axis, x.sizes, {&values}, signed_ids);
   require(groups.cells == out.sizes, "out does not have the result's shape");
   check(groups.index);
-  scatter(out, x, groups, values, scatter_options(reduce, include_self, alpha, x_.scalar_type(), floor));
+  scatter(out, x, groups, values,
+          scatter_options(reduce, include_self, alpha, x_.scalar_type(), floor));
 }
 
 Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const Ints& shape) {

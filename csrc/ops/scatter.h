@@ -40,7 +40,9 @@ struct TallyOf {
 template <class T>
 struct FinishTally {
   FinishMean<T, double> finish;
-  ELEMENTWISE void operator()(T& out, T x, Tally tally) const { finish(out, x, tally.re, tally.im); }
+  ELEMENTWISE void operator()(T& out, T x, Tally tally) const {
+    finish(out, x, tally.re, tally.im);
+  }
 };
 
 // Reduces term(inputs...) into a copy of x, whose elements are T's.
@@ -52,7 +54,7 @@ struct Scatter {
   const ScatterOptions& options;
   Term term;
   std::array<Operand, ParametersOf<Term>::kCount> inputs;
-  const Index& index = groups.index;
+  const Index index = inspected(groups.index);
 
   static constexpr bool kIsPlain = std::is_same_v<Term, Itself<T>>;
 
@@ -141,8 +143,9 @@ struct Scatter {
         return map(FinishTally<T>{{options.include_self, options.floor}}, {out, x, tally});
       }
     }
-    run_wide<Add<MeanAcc<T>>>(
-        true, [&]<class Count>() { return FinishMean<T, Count>{options.include_self, options.floor}; });
+    run_wide<Add<MeanAcc<T>>>(true, [&]<class Count>() {
+      return FinishMean<T, Count>{options.include_self, options.floor};
+    });
   }
 
   void run_extreme() const {

@@ -38,7 +38,8 @@ Buffer apart_from(const Array& out, Buffer source);
 // A new contiguous tensor.
 Buffer output(const Shape& shape, ScalarType dtype);
 // A new tensor laid out as the first of `models` that has this shape and no gaps, if one does.
-Buffer output_like(const Shape& shape, ScalarType dtype, std::initializer_list<const Array*> models);
+Buffer output_like(const Shape& shape, ScalarType dtype,
+                   std::initializer_list<const Array*> models);
 // What an operator returns for a result that was not asked for.
 Buffer no_output(ScalarType dtype);
 // Contiguous working memory. With `sparse`, few of its elements will be touched.

@@ -74,8 +74,11 @@ def pull_back(ctx: Context, grad: Side, x: Side, y: Side) -> Gradients:
         if need_x:
             grad_x = send(grad, "copy", NOTHING, x.index, axis, x_shape)
         if need_y:
-            signed = Side(-grad.array, grad.index) if op == "sub" else grad
+            # The sign goes on whichever side is not as long as the edges.
+            early, late = op == "sub" and y.index is None, op == "sub" and y.index is not None
+            signed = Side(-grad.array, grad.index) if early else grad
             grad_y = send(signed, "copy", NOTHING, y.index, axis, y_shape)
+            grad_y = -grad_y if late else grad_y
         return grad_x, None, grad_y
     if need_x:
         grad_x = send(grad, op, y, x.index, axis, x_shape)
