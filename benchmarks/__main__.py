@@ -22,10 +22,13 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes; 0 is the tuning set")
     parser.add_argument("--seconds", type=float, default=0.25, help="for each pass of each case")
     parser.add_argument("--eager", action="store_true", help="only torch's eager forms as peers")
+    parser.add_argument("--deterministic", action="store_true", help="torch's mode, for CUDA")
     parser.add_argument("--write", type=Path, metavar="FOLDER", help="for results.md and .png")
     options = parser.parse_args()
 
     os.environ["KINETO_LOG_LEVEL"] = "6"  # the memory profiler is chatty
+    torch.use_deterministic_algorithms(options.deterministic)
+    torch.utils.deterministic.fill_uninitialized_memory = False
     warnings.simplefilter("ignore")  # peers announce beta features
     use_paddle = not options.eager and options.device == "cpu" and find_spec("paddle")
     paddle = import_paddle() if use_paddle else None

@@ -109,14 +109,17 @@ def make_run(
 
 
 def check_agreement(case: Case, inputs: list[Tensor]) -> Tensor:
-    """Returns our result, once the first peer has confirmed it in float64."""
+    """Returns our result, once the first peer has confirmed it, in float64 on the CPU."""
     result = case.ours(inputs[0].clone(), *inputs[1:])
     exact = [t.to(torch.float64 if t.is_floating_point() else t.dtype, copy=True) for t in inputs]
-    expected = next(iter(case.peers.values()))(*exact)
+    expected = next(iter(case.peers.values()))(*(t.cpu() for t in exact))
     tolerance = 1e-2 if result.dtype is torch.bfloat16 else 1e-4
     scale = expected.abs().max().item() if expected.is_floating_point() else 0
     torch.testing.assert_close(
-        result.to(expected.dtype), expected, rtol=tolerance * bool(scale), atol=tolerance * scale
+        result.to("cpu", expected.dtype),
+        expected,
+        rtol=tolerance * bool(scale),
+        atol=tolerance * scale,
     )
     return result
 

@@ -15,6 +15,11 @@ def tensors_in(args: Sequence[Any]) -> list[Tensor]:
     return [a for a in args if isinstance(a, Tensor)]
 
 
+def is_wrapper(tensor: Tensor) -> bool:
+    """Whether it may be a subclass, such as DTensor, whose memory is not its own."""
+    return type(tensor) not in (Tensor, torch.nn.Parameter)
+
+
 def overlaps_itself(tensor: Tensor) -> bool:
     if tensor.is_contiguous():
         return False
@@ -61,7 +66,7 @@ def apart_from(target: Tensor, tensor: Tensor) -> Tensor:
     if not (tensor.is_floating_point() or tensor.is_complex()):
         return tensor
     if is_eager():
-        return tensor.clone() if shares_storage(tensor, target) else tensor
+        return tensor.clone() if is_wrapper(target) or shares_storage(tensor, target) else tensor
     # The compiler would save the original in place of a clone, but cannot see through this copy.
     return spread(tensor, tensor.shape, [], True, False)
 
@@ -79,7 +84,7 @@ def write(
     """
     eager = is_eager()
     if eager and not is_differentiated([target, *tensors_in(args)]):
-        if into is None or target.is_conj() or target.is_neg():
+        if into is None or is_wrapper(target) or target.is_conj() or target.is_neg():
             target.copy_(function(*args))
         else:
             into(target, *args)

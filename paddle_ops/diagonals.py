@@ -2,10 +2,13 @@
 
 from typing import SupportsIndex
 
+import torch
 from torch import Tensor
 
 from paddle_ops._arguments import as_axis, as_integer, check_tensor, public, same_dtype, shape_of
 from paddle_ops._primitives import diagonal as primitive
+from paddle_ops._primitives.dispatch import is_exporting_onnx
+from paddle_ops._primitives.onnx_forms import export_form
 
 _FAR = 1 << 62  # past every edge, yet safe to add a size to
 
@@ -27,7 +30,10 @@ def diagonal(
     x: Tensor, offset: SupportsIndex = 0, axis1: SupportsIndex = 0, axis2: SupportsIndex = 1
 ) -> Tensor:
     """A view of the elements at (i, i + offset) of the two axes, as its last dimension."""
-    return primitive.diagonal(x, *_place(x, offset, axis1, axis2))
+    place = _place(x, offset, axis1, axis2)
+    if torch.compiler.is_compiling() and is_exporting_onnx():
+        return export_form("diagonal", x, *place)
+    return primitive.diagonal(x, *place)
 
 
 @public

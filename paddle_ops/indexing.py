@@ -21,7 +21,7 @@ from paddle_ops._arguments import (
 from paddle_ops._primitives.gather import gather, gather_into
 from paddle_ops._primitives.scatter import scatter, scatter_into
 from paddle_ops._primitives.shapes import resized
-from paddle_ops._writing import check_target, write, write_out
+from paddle_ops._writing import check_target, is_wrapper, write, write_out
 
 _NONLINEAR = ("mul", "amax", "amin")  # their derivatives need the operands
 
@@ -56,7 +56,7 @@ def _with_corner(tensor: Tensor, corner: Tensor, dim: int = 0) -> Tensor:
     for d in range(dim, tensor.dim()):
         size = corner.shape[d]
         if size != tensor.shape[d]:
-            part, rest = tensor.split([size, tensor.shape[d] - size], d)
+            part, rest = tensor.narrow(d, 0, size), tensor.narrow(d, size, tensor.shape[d] - size)
             return torch.cat([_with_corner(part, corner, d + 1), rest], d)
     return corner
 
@@ -129,6 +129,8 @@ def _put(
     args = (cells, indices, values, axis, kind, bool(include_self), 1.0, True, True)
     if in_place:
         check_target("arr", arr)
+        if cells is not arr and is_wrapper(arr):  # its slices need not be views
+            return arr.copy_(_with_corner(arr, _scatter((cells.clone(), *args[1:]))))
         _scatter(args, in_place=True)
         return arr
     return _scatter(args) if cells is arr else _with_corner(arr, _scatter(args))
@@ -222,7 +224,7 @@ def index_select(
     if index.dim() != 1:
         if index.dim() and index.shape[1:] != (1,):
             raise ValueError(f"index must have shape [n], [n, 1] or [], not {shape_of(index)}")
-        index = index.reshape(-1)
+        index = index.select(1, 0) if index.dim() else index.unsqueeze(0)
     if not x.dim():
         if index.shape[0] != 1:
             raise ValueError(f"a 0-d x takes one index, but index has shape {shape_of(index)}")

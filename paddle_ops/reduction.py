@@ -3,7 +3,7 @@
 `axis` is None, an integer, or a sequence of integers. None and an empty sequence mean all axes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
 import torch
@@ -18,8 +18,8 @@ from paddle_ops._arguments import (
     public,
     shape_of,
 )
-from paddle_ops._primitives.reduce import reduce, reduced_dtype
-from paddle_ops._primitives.shapes import reduced_shape
+from paddle_ops._primitives.reduce import reduce
+from paddle_ops._primitives.shapes import reduced_dtype, reduced_shape
 from paddle_ops._writing import write_out
 
 Axes = SupportsIndex | Sequence[SupportsIndex] | None
@@ -32,7 +32,7 @@ def _as_axes(axis: Any, x: Tensor) -> list[int]:
     if axis is None:
         return list(range(x.dim()))
     several = type(axis) is not int and (
-        isinstance(axis, (list, tuple, range)) or getattr(axis, "ndim", 0)
+        isinstance(axis, (list, tuple, range)) or getattr(axis, "ndim", False)
     )
     axes = [as_axis("axis", each, x) for each in axis] if several else [as_axis("axis", axis, x)]
     if len(axes) > 1 and len(set(axes)) < len(axes):
@@ -73,7 +73,7 @@ def _reduce(
     if undefined and x.numel() == 0 and 0 not in reduced_shape(x.shape, axes, False):
         raise ValueError(f"x of shape {shape_of(x)} has no elements along axis {axes}")
 
-    function = reduce if dtype is None else _reduce_as
+    function: Callable[..., Tensor] = reduce if dtype is None else _reduce_as
     args = x, axes, kind, keepdim, None if dtype is None else working
     if out is None:
         return function(*args)
@@ -92,7 +92,7 @@ def sum(
 ) -> Tensor:
     """The sum along `axis`, of `x` as if cast to `dtype`. Bools and integers give int64."""
     if isinstance(dtype, bool):  # torch's order
-        dtype, keepdim = None, dtype
+        return _reduce("add", x, axis, dtype, out)
     return _reduce("add", x, axis, keepdim, out, dtype)
 
 

@@ -1,3 +1,4 @@
+import contextlib
 import os
 
 # Threads that spin while they wait starve the other test processes. OpenMP reads this on import.
@@ -5,13 +6,21 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import pytest
 import torch
-from hypothesis import HealthCheck, Phase, settings
 
-_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
-_COMMON["phases"] = [Phase.generate]  # examples are seeds, which do not shrink
-settings.register_profile("quick", max_examples=80, derandomize=True, **_COMMON)
-settings.register_profile("long", max_examples=3000, **_COMMON)  # --hypothesis-profile=long
-settings.load_profile("quick")
+with contextlib.suppress(ImportError):  # only the property tests need it
+    from hypothesis import HealthCheck, Phase, settings
+
+    # Examples are seeds, which do not shrink.
+    _base = settings(
+        deadline=None,
+        database=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.register_profile("quick", _base, max_examples=80, derandomize=True)
+    settings.register_profile("brief", _base, max_examples=30, derandomize=True)
+    settings.register_profile("long", _base, max_examples=3000)  # --hypothesis-profile=long
+    settings.load_profile("quick")
 
 
 def pytest_addoption(parser):
@@ -19,7 +28,7 @@ def pytest_addoption(parser):
 
 
 def pytest_generate_tests(metafunc):
-    """Tests that take `device` run on each that there is; CUDA has other kernels for determinism."""
+    """Tests that take `device` run on each one present, and on CUDA in both of its modes."""
     if "device" in metafunc.fixturenames:
         on_host = metafunc.config.getoption("--cuda-on-host")
         names = ["cuda", "cuda_deterministic"] * (on_host or torch.cuda.is_available())

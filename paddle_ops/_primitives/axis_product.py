@@ -15,8 +15,8 @@ ENOUGH_LANES = 32
 
 def as_scatter(x: Tensor, axis: int) -> tuple[product.Pair, Tensor, int]:
     """The point, the index and the axis."""
-    index = torch.zeros((), dtype=torch.int64, device=x.device).expand(x.shape[axis])
-    return (torch.ones([1] * x.dim(), dtype=x.dtype, device=x.device), x), index, axis
+    index = x.new_zeros((), dtype=torch.int64).expand(x.shape[axis])
+    return (x.new_ones([1] * x.dim()), x), index, axis
 
 
 def tangent(x: Tensor, axes: Shape, dx: Tensor) -> Tensor:
@@ -34,7 +34,8 @@ def gradient(x: Tensor, axes: Shape, grad: Tensor) -> Tensor:
     if not axes:
         return grad
     # Work in memory order, where the last dimensions are the ones that vectorise.
-    order = sorted(range(x.dim()), key=lambda d: -x.stride(d))
+    strides = x.stride()
+    order = sorted(range(x.dim()), key=lambda d: -strides[d])
     back = [order.index(d) for d in range(x.dim())]
     moved = sorted(back[axis] for axis in axes)
     return others(widened(x).permute(order), moved, grad.permute(order)).permute(back)

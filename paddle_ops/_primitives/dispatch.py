@@ -16,6 +16,7 @@ from torch.compiler import is_compiling
 from torch.overrides import has_torch_function
 
 from paddle_ops._library import why_no_kernels
+from paddle_ops._primitives.onnx_forms import export_form
 
 Context = Any  # torch's class for `ctx` declares neither its own attributes nor ours
 Gradients = tuple[Tensor | None, ...]
@@ -82,6 +83,15 @@ def is_eager() -> bool:
     return not (is_compiling() or _is_transforming())
 
 
+def is_exporting_onnx() -> bool:
+    return torch.onnx.is_in_onnx_export()
+
+
+# What torch.compiler.assume_constant_result does, without the second it takes to import Dynamo.
+# Dynamo's own answer is always no.
+is_exporting_onnx._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def is_plain_reverse_mode(tensor: Tensor) -> bool:
     return is_eager() and forward_ad._current_level < 0 and not _is_legacy_batched(tensor)
 
@@ -103,6 +113,19 @@ def shares_storage(a: Tensor, b: Tensor) -> bool:
 def base_of(tensor: Tensor) -> Tensor:
     """The tensor that this is a view of, or else itself."""
     return tensor if tensor._base is None else tensor._base
+
+
+def describe_arguments_to_dtensor(op: Any) -> None:
+    """What register_sharding does not work out by itself."""
+    from torch.distributed.tensor import DTensor
+    from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
+
+    propagator = DTensor._op_dispatcher.sharding_propagator
+    # Every argument belongs in the key of the cache of strategies, and lists stay whole.
+    propagator.op_to_schema_info[op] = RuntimeSchemaInfo(0, needs_pytree=False)
+    for position, parameter in enumerate(op._schema.arguments):
+        if parameter.name == "shape":  # the result's, of which each rank needs its own
+            propagator.op_to_shape_and_stride_idx[op] = position
 
 
 def _define(schema: str) -> Any:
@@ -157,7 +180,7 @@ def _single_level(rule: type[Rule], tensors: int, arguments: int) -> Any:
         with forward_ad._set_fwd_grad_enabled(True):
             return rule.jvp(ctx, *tangents[:tensors])
 
-    methods = {f.__name__: staticmethod(f) for f in (forward, backward, jvp)}  # type: ignore
+    methods = {f.__name__: staticmethod(f) for f in (forward, backward, jvp)}
     return type(rule.__name__, (_SingleLevelFunction,), methods).apply  # type: ignore[attr-defined]
 
 
@@ -165,7 +188,7 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
     """Registers a rule, and returns the quickest way to call its operator with all arguments."""
     op = _define_native(rule.schema, lambda *args: rule.fake(*complete(args)), rule.compute)
     kernel = rule.kernel = op._op
-    parameters = op._schema.arguments
+    name, parameters = rule.schema.split("(")[0], op._schema.arguments
     defaults = tuple(parameter.default_value for parameter in parameters)
     tensors = sum("Tensor" in str(parameter.type) for parameter in parameters)
     apply = _single_level(rule, tensors, len(parameters))
@@ -196,6 +219,8 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
 
     def call(*args: Any) -> Any:
         if is_compiling():
+            if is_exporting_onnx():
+                return rule.compute(*args) if rule.compute else export_form(name, *args)
             return op(*args)
         operands = args[:tensors]
         if not is_differentiated(operands):

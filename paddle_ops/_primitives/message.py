@@ -35,7 +35,7 @@ class Side(NamedTuple):
     """An array, and the index through which the edges see it."""
 
     array: Any
-    index: Tensor | None = None
+    ids: Tensor | None = None
 
 
 NOTHING = Side(None)
@@ -53,7 +53,7 @@ def divide(x: Tensor, y: Tensor) -> Tensor:
 
 def per_cell(value: Any, dtype: torch.dtype, index: Tensor, axis: int, like: Tensor) -> Tensor:
     """The sum of a constant over the edges that reach each row of `like`."""
-    constant = torch.full((), value, dtype=dtype, device=like.device)
+    constant = like.new_full((), value, dtype=dtype)
     shape = index.shape if index.dim() > 1 else [1] * like.dim()
     return gather_vjp(constant, index, axis, resized(shape, axis, like.shape[axis]))
 
@@ -68,37 +68,37 @@ def pull_back(ctx: Context, grad: Side, x: Side, y: Side) -> Gradients:
     need_x, _, need_y = ctx.needs_input_grad[:3]
     x_shape, y_shape = ctx.shapes
     if op in ("mul", "div") and grad.array.is_complex():
-        x, y = Side(x.array.conj(), x.index), Side(y.array.conj(), y.index)
+        x, y = Side(x.array.conj(), x.ids), Side(y.array.conj(), y.ids)
     grad_x = grad_y = None
     if op in ("copy", "add", "sub"):
         if need_x:
-            grad_x = send(grad, "copy", NOTHING, x.index, axis, x_shape)
+            grad_x = send(grad, "copy", NOTHING, x.ids, axis, x_shape)
         if need_y:
             # The sign goes on whichever side is not as long as the edges.
-            early, late = op == "sub" and y.index is None, op == "sub" and y.index is not None
-            signed = Side(-grad.array, grad.index) if early else grad
-            grad_y = send(signed, "copy", NOTHING, y.index, axis, y_shape)
+            early, late = op == "sub" and y.ids is None, op == "sub" and y.ids is not None
+            signed = Side(-grad.array, grad.ids) if early else grad
+            grad_y = send(signed, "copy", NOTHING, y.ids, axis, y_shape)
             grad_y = -grad_y if late else grad_y
         return grad_x, None, grad_y
     if need_x:
-        grad_x = send(grad, op, y, x.index, axis, x_shape)
+        grad_x = send(grad, op, y, x.ids, axis, x_shape)
     if need_y and op == "mul":
-        grad_y = send(grad, "mul", x, y.index, axis, y_shape)
+        grad_y = send(grad, "mul", x, y.ids, axis, y_shape)
     elif need_y:
-        total = send(Side(-widened(grad.array), grad.index), "mul", wide(x), y.index, axis, y_shape)
+        total = send(Side(-widened(grad.array), grad.ids), "mul", wide(x), y.ids, axis, y_shape)
         grad_y = over_square(total, wide(y), axis)
     return grad_x, None, grad_y
 
 
 def wide(side: Side) -> Side:
-    return side if side.array is None else Side(widened(side.array), side.index)
+    return side if side.array is None else Side(widened(side.array), side.ids)
 
 
 def over_square(total: Tensor, y: Side, axis: int) -> Tensor:
     """total / y**2, in the rows of y that some edge uses. The others may well hold zeros."""
     divisor = y.array
-    if y.index is not None:
-        divisor = torch.where(per_cell(True, torch.bool, y.index, axis, total), divisor, 1)
+    if y.ids is not None:
+        divisor = torch.where(per_cell(True, torch.bool, y.ids, axis, total), divisor, 1)
     return divide(divide(total, divisor), divisor)
 
 
@@ -112,15 +112,13 @@ def push_forward(
         return message(*a, *b, index, axis, shape, op, reduce)
 
     like = next(t for t in (dx, dy, x.array) if t is not None)
-    dx = Side(or_zeros(dx, ctx.shapes[0], like), x.index)
+    dx = Side(or_zeros(dx, ctx.shapes[0], like), x.ids)
     if op in ("add", "sub"):
-        return linear(dx, op, Side(or_zeros(dy, ctx.shapes[1], like), y.index))
+        return linear(dx, op, Side(or_zeros(dy, ctx.shapes[1], like), y.ids))
     tangent = linear(dx, op, y)
     if dy is None:
         return tangent
-    return tangent + linear(
-        x, "mul", Side(dy if op == "mul" else -over_square(dy, y, axis), y.index)
-    )
+    return tangent + linear(x, "mul", Side(dy if op == "mul" else -over_square(dy, y, axis), y.ids))
 
 
 class Message(Rule):
@@ -153,10 +151,10 @@ class Message(Rule):
             degrees = per_cell(1, torch.int64, index, axis, grad).clamp_min(1)
             share = divide(grad, degrees.to(grad.dtype))
             return pull_back(ctx, Side(share, index), wide(x), wide(y))
-        if op == "copy" and x.index is not None:
-            wins, counts = winners(x.array.detach(), x.index, result.detach(), index, axis)
-            share = Side(grad / counts.to(grad.dtype), index)
-            return (send(share, "select", Side(wins), x.index, axis, ctx.shapes[0]),)
+        if op == "copy" and x.ids is not None:
+            wins, counts = winners(x.array.detach(), x.ids, result.detach(), index, axis)
+            share = grad / counts.to(grad.dtype)
+            return (send(Side(share, index), "select", Side(wins), x.ids, axis, ctx.shapes[0]),)
         point = map(widened, point_of(ctx, x, y, index, result))
         shares = scatter_vjp(grad, index, *point, axis, reduce, False, 1.0, False, True)[1]
         return pull_back(ctx, Side(shares), wide(x), wide(y))
@@ -185,7 +183,7 @@ class Message(Rule):
 def point_of(ctx: Context, x: Side, y: Side, index: Tensor, result: Tensor) -> list[Tensor]:
     """The max or min as a scatter of all the messages, for the scatter's derivative."""
     axis, shape, op, _ = ctx.options
-    x, y = (s if s.array is None else Side(s.array.detach(), s.index) for s in (x, y))
+    x, y = (s if s.array is None else Side(s.array.detach(), s.ids) for s in (x, y))
     messages = send(x, op, y, None, axis, edge_shape(shape, index, axis))
     return [result.detach(), messages, result.detach()]
 

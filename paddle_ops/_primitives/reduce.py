@@ -22,19 +22,13 @@ from paddle_ops._primitives.shapes import (
     empty_like_first,
     from_end,
     or_zeros,
+    reduced_dtype,
     reduced_shape,
     unbatched_rank,
 )
 from paddle_ops._primitives.spread import spread_lazily, whole_batch
 
 POINT = "Tensor x, Tensor result, int[] axes, bool keepdim"
-
-
-def reduced_dtype(dtype: torch.dtype, kind: str) -> torch.dtype:
-    if kind in ("all", "any"):
-        return torch.bool
-    counts = kind in ("add", "mul") and not (dtype.is_floating_point or dtype.is_complex)
-    return torch.int64 if counts else dtype
 
 
 class Reduce(Rule):
@@ -61,7 +55,7 @@ class Reduce(Rule):
         if kind in ("amax", "amin"):
             return (extremum_vjp(grad, *ctx.saved_tensors, axes, keepdim),)
         if kind == "mul":
-            return (axis_product.gradient(*ctx.saved_tensors, axes, grad),)
+            return (axis_product.gradient(ctx.saved_tensors[0], axes, grad),)
         return (spread_lazily(grad, ctx.shape, axes, keepdim, kind == "mean"),)
 
     @staticmethod
@@ -70,7 +64,7 @@ class Reduce(Rule):
         if kind in ("amax", "amin"):
             return extremum_jvp(dx, *primals(ctx), axes, keepdim)
         if kind == "mul":
-            tangent = axis_product.tangent(*primals(ctx), axes, dx)
+            tangent = axis_product.tangent(primals(ctx)[0], axes, dx)
             return tangent.reshape(reduced_shape(ctx.shape, axes, keepdim))
         return None if kind in ("all", "any") else reduce(dx, *ctx.options)
 

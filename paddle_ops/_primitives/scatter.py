@@ -7,7 +7,6 @@ and min the map depends on the point (x, values, result); for the others the poi
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from paddle_ops._primitives import product
@@ -52,7 +51,7 @@ def pull_back(ctx: Context, grad: Tensor, need_x: bool, need_values: bool) -> Gr
     else:
         if grad.dtype in HALF_DTYPES and is_broadcast(ctx, grad, index):
             # Shares that are summed must not be rounded first. Autograd casts the sums back.
-            grad, *point = (t if t is None else t.float() for t in (grad, *point))
+            grad, point = grad.float(), [t if t is None else t.float() for t in point]
         grad_x, grad_values = scatter_vjp(grad, index, *point, *ctx.options, need_x, need_values)
     return (
         sum_to(grad_x, ctx.shapes[0]) if need_x else None,
@@ -71,7 +70,7 @@ def without_named(ctx: Context, index: Tensor, x: Tensor, value: int) -> Tensor:
     axis, _, include_self, _ = ctx.options
     if include_self:
         return x
-    constant = torch.full((), value, dtype=x.dtype, device=x.device)
+    constant = x.new_full((), value)
     return scatter(x, index, constant, axis, "assign", True, 1.0, True, True)
 
 

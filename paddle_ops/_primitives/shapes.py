@@ -33,6 +33,13 @@ def reduced_shape(shape: Shape, axes: Shape, keepdim: bool) -> list[int]:
     return [1 if d in gone else size for d, size in enumerate(shape) if keepdim or d not in gone]
 
 
+def reduced_dtype(dtype: torch.dtype, kind: str) -> torch.dtype:
+    if kind in ("all", "any"):
+        return torch.bool
+    counts = kind in ("add", "mul") and not (dtype.is_floating_point or dtype.is_complex)
+    return torch.int64 if counts else dtype
+
+
 def group_shapes(
     index: Tensor, axis: int, array: Shape, *others: Tensor | None
 ) -> tuple[list[int], list[int]]:
@@ -57,7 +64,7 @@ def or_zeros(tensor: Tensor | None, shape: Shape, like: Tensor) -> Tensor:
     """Stands in for a missing gradient or tangent, without the memory."""
     if tensor is not None:
         return tensor
-    return torch.zeros((), dtype=like.dtype, device=like.device).expand(shape)
+    return like.new_zeros(()).expand(shape)
 
 
 def only_needed(ctx: Any, results: Sequence[Tensor], needs: Sequence[bool]) -> None:
@@ -69,7 +76,7 @@ def only_needed(ctx: Any, results: Sequence[Tensor], needs: Sequence[bool]) -> N
         )
 
 
-def if_needed(results: Sequence[Tensor], needs: Sequence[bool]) -> tuple[Tensor | None, ...]:
+def if_needed(results: Sequence[Any], needs: Sequence[bool]) -> tuple[Tensor | None, ...]:
     return tuple(r if need else None for r, need in zip(results, needs, strict=True))
 
 

@@ -1,4 +1,4 @@
-"""Softmax and logsumexp within groups, in float32 or float64. Their kernels are made of messages."""
+"""Softmax and logsumexp within groups, in float32 or float64, made of messages."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ def exponentials(x: Tensor, index: Tensor, axis: int, size: int) -> tuple[Tensor
     """exp(x - shift), its sum in each group, and the group's shift, which keeps it in range."""
     cells = resized(x.shape, axis, size)
     shift = message(x, None, None, None, index, axis, cells, "copy", "amax")
-    shift.nan_to_num_(torch.nan, 0, 0)
+    shift.masked_fill_(shift.isinf(), 0)
     powers = send(Side(x), "sub", Side(shift, index), None, axis, x.shape).exp_()
     return powers, send(Side(powers), "copy", NOTHING, index, axis, cells), shift
 

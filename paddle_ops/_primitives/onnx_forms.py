@@ -1,0 +1,182 @@
+"""The operators as torch built-ins that the ONNX exporter translates faithfully.
+
+Its own translations of `mean`, `include_self=False` and duplicate indices are not faithful, and
+runtimes need not propagate NaN through a max, so these forms use none of that.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from paddle_ops._primitives.shapes import Shape, group_shapes, reduced_dtype, resized, widened
+
+FORMS: dict[str, Callable[..., Tensor]] = {}
+
+
+def form(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    FORMS[function.__name__] = function
+    return function
+
+
+def export_form(name: str, *args: Any) -> Tensor:
+    if name not in FORMS or args[0].is_complex():
+        raise NotImplementedError(f"{name} on {args[0].dtype} has no form in ONNX")
+    return FORMS[name](*args)
+
+
+def common(x: Tensor) -> Tensor:
+    """In a dtype for which runtimes have every kernel."""
+    return widened(x) if x.is_floating_point() else x.long()
+
+
+def positions(index: Tensor, axis: int, size: int, members: Shape, signed: bool) -> Tensor:
+    if index.dim() == 1:
+        index = index.reshape(resized([1] * len(members), axis, index.shape[0]))
+    index = index.long()
+    # Where a negative id is an error, it becomes one that the runtime refuses.
+    return torch.where(index < 0, index + size if signed else size, index).expand(members)
+
+
+def along(x: Tensor, axis: int) -> Tensor:
+    """0, 1, 2, ... along an axis, in the shape of x."""
+    steps = torch.arange(x.shape[axis], device=x.device)
+    return steps.reshape(resized([1] * x.dim(), axis, x.shape[axis])).expand(x.shape)
+
+
+def divide(total: Tensor, count: Any, dtype: torch.dtype, floor: bool) -> Tensor:
+    if dtype is torch.int64:
+        raise NotImplementedError("an int64 mean could overflow in ONNX")
+    if total.is_floating_point():
+        return total / count
+    remainder = total % count if floor else total.fmod(count)
+    return (total - remainder) // count
+
+
+@form
+def gather(x: Tensor, index: Tensor, axis: int, signed: bool = True) -> Tensor:
+    cells, members = group_shapes(index, axis, x.shape)
+    if index.dim() == 1:
+        return x.index_select(axis, positions(index, 0, x.shape[axis], index.shape, signed))
+    return x.expand(cells).gather(axis, positions(index, axis, x.shape[axis], members, signed))
+
+
+@form
+def scatter(x: Tensor, index: Tensor, values: Tensor, axis: int, *options: Any) -> Tensor:
+    kind, include_self, alpha, signed, floor = options
+    cells, members = group_shapes(index, axis, x.shape, values)
+    ids = positions(index, axis, x.shape[axis], members, signed)
+    dtype, x, values = x.dtype, common(x).expand(cells), common(values).expand(members)
+
+    def total(terms: Tensor) -> Tensor:
+        return terms.new_zeros(cells).scatter_add(axis, ids, terms)
+
+    if kind == "add" and include_self:
+        return x.scatter_add(axis, ids, values if alpha == 1 else alpha * values).to(dtype)
+    counts = total(torch.ones_like(ids))
+    if kind == "assign":
+        last = ids.new_zeros(cells).scatter_reduce(axis, ids, along(ids, axis) + 1, "amax")
+        padded = torch.cat([x.new_zeros(resized(cells, axis, 1)), values], axis)
+        result = padded.gather(axis, last)
+    elif kind in ("add", "mean"):
+        result = total(values) + x if include_self else total(values)
+        if kind == "mean":
+            result = divide(result, (counts + int(include_self)).clamp_min(1), dtype, floor)
+    elif kind == "mul":
+        start = x if include_self else torch.ones_like(x)
+        result = start.scatter_reduce(axis, ids, values, "prod")
+    else:
+        start = x if include_self else x.scatter(axis, ids, values)  # any one member will do
+        result = start.scatter_reduce(axis, ids, values, kind)
+        if x.is_floating_point():
+            result = torch.where(
+                (total(values.isnan().long()) > 0) | start.isnan(), torch.nan, result
+            )
+    return torch.where(counts > 0, result, x).to(dtype)
+
+
+@form
+def reduce(x: Tensor, axes: list[int], kind: str, keepdim: bool, dtype: Any) -> Tensor:
+    result_dtype = dtype or reduced_dtype(x.dtype, kind)
+    terms = common(x.to(dtype) if dtype else x)
+
+    def total(terms: Tensor) -> Tensor:
+        return terms.sum(axes, keepdim) if axes else terms
+
+    if kind == "add":
+        result = total(terms)
+    elif kind == "mean":
+        result = divide(total(terms), math.prod(x.shape[a] for a in axes), x.dtype, False)
+    elif kind == "all":
+        result = total((terms == 0).long()) == 0
+    elif kind == "any":
+        result = total((~(terms == 0)).long()) > 0
+    elif kind == "mul":
+        result = functools.reduce(lambda t, a: t.prod(a, keepdim), sorted(axes)[::-1], terms)
+    else:
+        result = getattr(terms, kind)(axes, keepdim) if axes else terms
+        if x.is_floating_point():
+            result = torch.where(total(terms.isnan().long()) > 0, torch.nan, result)
+    return result.to(result_dtype)
+
+
+@form
+def spread(grad: Tensor, shape: Shape, axes: Shape, keepdim: bool, mean: bool) -> Tensor:
+    if axes:
+        raise NotImplementedError("spread has a form in ONNX only as a copy")
+    return grad.clone()
+
+
+@form
+def maximum(x: Tensor, y: Tensor, largest: bool) -> Tensor:
+    a, b = common(x), common(y)
+    keeps = a > b if largest else a < b
+    return torch.where(keeps | a.isnan() if a.is_floating_point() else keeps, a, b).to(x.dtype)
+
+
+def flattened(x: Tensor, offset: int, axis1: int, axis2: int) -> tuple[Tensor, Tensor]:
+    """x with the two axes joined as its last, and where the diagonal lies in that."""
+    rows, columns = x.shape[axis1], x.shape[axis2]
+    row, column = max(-offset, 0), max(offset, 0)
+    length = torch.sym_max(torch.sym_min(rows - row, columns - column), 0)
+    places = torch.arange(length, device=x.device) * (columns + 1) + (row * columns + column)
+    return x.movedim((axis1, axis2), (-2, -1)).flatten(-2), places
+
+
+@form
+def diagonal(x: Tensor, *place: int) -> Tensor:
+    flat, places = flattened(x, *place)
+    return flat.index_select(-1, places)
+
+
+@form
+def diagonal_scatter(x: Tensor, y: Tensor, offset: int, axis1: int, axis2: int) -> Tensor:
+    flat, places = flattened(x, offset, axis1, axis2)
+    flat = flat.scatter(-1, places.expand(y.shape), y)
+    return flat.unflatten(-1, (x.shape[axis1], x.shape[axis2])).movedim((-2, -1), (axis1, axis2))
+
+
+@form
+def message(x: Tensor, x_index: Any, y: Any, y_index: Any, index: Any, *options: Any) -> Tensor:
+    axis, shape, op, kind = options
+    messages = x if x_index is None else gather(x, x_index, axis, False)
+    if y is not None:
+        y = y if y_index is None else gather(y, y_index, axis, False)
+        messages = getattr(torch, op)(common(messages), common(y))
+        messages = messages if x.is_floating_point() else messages.to(x.dtype)
+    if index is None:
+        return messages.expand(shape).to(x.dtype)
+    zeros = messages.new_zeros(shape)
+    return scatter(zeros, index, messages, axis, kind, kind == "add", 1, False, False).to(x.dtype)
+
+
+@form
+def first_winner(x: Tensor, result: Tensor, index: Tensor, axis: int) -> Tensor:
+    x, best = common(x), common(gather(result, index, axis, False))
+    wins = (x == best) | x.isnan() if x.is_floating_point() else x == best
+    nobody = torch.full(result.shape, x.shape[axis], device=x.device)
+    places = torch.where(wins, along(x, axis), x.shape[axis])
+    return scatter(nobody, index, places, axis, "amin", True, 1, False, False)
