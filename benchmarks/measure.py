@@ -113,24 +113,35 @@ def check_agreement(case: Case, inputs: list[Tensor]) -> Tensor:
     result = case.ours(inputs[0].clone(), *inputs[1:])
     exact = [t.to(torch.float64 if t.is_floating_point() else t.dtype, copy=True) for t in inputs]
     expected = next(iter(case.peers.values()))(*(t.cpu() for t in exact))
-    tolerance = 1e-2 if result.dtype is torch.bfloat16 else 1e-4
-    scale = expected.abs().max().item() if expected.is_floating_point() else 0
-    torch.testing.assert_close(
-        result.to("cpu", expected.dtype),
-        expected,
-        rtol=tolerance * bool(scale),
-        atol=tolerance * scale,
-    )
+    if not agree(result, expected):
+        raise AssertionError(f"{case.name}: our result is not the peer's")
     return result
+
+
+def agree(result: Tensor, expected: Tensor) -> bool:
+    result, expected = result.detach().cpu(), expected.detach().cpu()
+    if not result.is_floating_point():
+        return result.equal(expected)
+    tolerance = (1e-2 if result.dtype is torch.bfloat16 else 1e-4) * expected.abs().max()
+    return bool((result.double() - expected).abs().max() <= tolerance)
 
 
 def works(run: Run) -> bool:
     """Peers lack some dtypes and derivatives."""
     try:
         run()
-    except (RuntimeError, NotImplementedError, TypeError, ValueError):
+    except (RuntimeError, NotImplementedError, TypeError, ValueError, IndexError):
         return False
     return True
+
+
+def is_right(run: Run, expected: Tensor) -> bool:
+    """A quick way to another result is no peer: some race on duplicates, or skip columns."""
+    if not works(run):
+        return False
+    result = run()
+    result = result if isinstance(result, Tensor) else torch.tensor(result.numpy())
+    return agree(result.reshape(expected.shape), expected)
 
 
 def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any) -> Result:
@@ -141,6 +152,17 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
     if compiled and case.elements >= 10_000:  # below that, its guards alone take longer
         torch.compiler.reset()
         contenders["compiled"] = torch.compile(next(iter(case.peers.values())), dynamic=False)
+
+    # torch's eager forms stay even where they are less accurate, as in long bfloat16 sums.
+    function = contenders.get("compiled")
+    if function and not is_right(lambda: function(inputs[0].clone(), *inputs[1:]), result):
+        del contenders["compiled"]
+    with_paddle = (
+        paddle
+        and case.paddle
+        and result.dtype is not torch.bfloat16
+        and is_right(paddle_run(paddle, case.paddle, "forward", inputs, []), result)
+    )
 
     timings, memory = {}, None
     differentiable = result.is_floating_point() and not case.in_place
@@ -155,7 +177,7 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
             for name, function in contenders.items()
             if (name, which) != ("compiled", "penalty")  # it has no double backward
         }
-        if paddle and case.paddle and which != "penalty" and result.dtype is not torch.bfloat16:
+        if with_paddle and which != "penalty":
             runs["paddle"] = paddle_run(paddle, case.paddle, which, inputs, seeds[:1])
         times = race(
             {k: run for k, run in runs.items() if k == OURS or works(run)}, device, seconds

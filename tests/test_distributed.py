@@ -91,7 +91,8 @@ def worker(rank, check, file):
     distributed.init_process_group("gloo", f"file://{file}", rank=rank, world_size=2)
     torch.manual_seed(0)
     check(rank, init_device_mesh("cpu", (2,)))
-    distributed.destroy_process_group()
+    distributed.barrier()
+    os._exit(0)  # gloo's threads can abort an interpreter that shuts down around them
 
 
 @pytest.mark.parametrize("check", [ddp, any_placements, no_communication])

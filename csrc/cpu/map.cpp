@@ -34,7 +34,9 @@ void choose_blocks(Grid& grid, bool copy_only) {
   for (int k = 1; k < grid.operands; ++k) {
     if (!grid.is_scattered(k) || grid.dims[0].stride[k] == 0) continue;
     // Each column reads from a line of its own: finish a strip of columns while it is in cache.
-    grid.cut(elements, std::max(grid.strip_width(k), elements / grid.dims[1].size));
+    // Narrower strips would lose more on the streams of ids and results than they gain.
+    const int64_t strip = std::max<int64_t>(grid.strip_width(k), 128);
+    grid.cut(elements, std::max(strip, elements / grid.dims[1].size));
     std::swap(*std::ranges::find(grid.order, 0), *std::ranges::find(grid.order, 1));
     return;
   }
