@@ -30,6 +30,7 @@ class Case:
     # The same call in Paddle, given its module and then the inputs.
     paddle: Function | None = None
     in_place: bool = False
+    paddle_backward: bool = True
     track_memory: bool = False
 
 

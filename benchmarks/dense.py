@@ -70,6 +70,7 @@ def reduction(random: Random, name: str, pattern: str, elements: int) -> Case:
         lambda x: ours(x, axes),
         {"torch": peer},
         (lambda paddle, x: getattr(paddle, name)(x, axes)) if layout == "contiguous" else None,
+        paddle_backward=name[-3:] not in ("max", "min"),  # it takes quadratic time
     )
 
 

@@ -138,6 +138,7 @@ def messages(random: Random, op: str | None, reduce: str | None, width: int, ele
         lambda *t: call(geometric, *t),
         peers,
         lambda paddle, *t: call(paddle.geometric, *t),
+        paddle_backward=reduce not in ("max", "min"),  # it gives ties another gradient
         track_memory=True,
     )
 

@@ -177,7 +177,7 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
             for name, function in contenders.items()
             if (name, which) != ("compiled", "penalty")  # it has no double backward
         }
-        if with_paddle and which != "penalty":
+        if with_paddle and which in PASSES[: 1 + case.paddle_backward]:
             runs["paddle"] = paddle_run(paddle, case.paddle, which, inputs, seeds[:1])
         times = race(
             {k: run for k, run in runs.items() if k == OURS or works(run)}, device, seconds

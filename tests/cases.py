@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import oracle
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import paddle_ops
 
@@ -249,3 +250,27 @@ class Module(torch.nn.Module):
 
     def forward(self, *tensors):
         return self.function(*tensors)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = {}
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        if op.namespace == "paddle_ops":
+            self.calls.setdefault(op, args)
+        return op(*args, **(kwargs or {}))
+
+
+def operator_calls(case, device):
+    """The first call of each of our operators, up to the second derivative."""
+    tensors = case.tensors(torch.float64, device, smooth=True)
+    function, leaves = of_data(case.function(), tensors)
+    with Recorder() as recorder:
+        case.function()(*tensors)
+        result = function(*leaves)
+        if result.requires_grad:
+            first = torch.autograd.grad(result.sin().sum(), leaves, create_graph=True)
+            torch.autograd.grad(sum(g.sin().sum() for g in first), leaves, allow_unused=True)
+    return recorder.calls

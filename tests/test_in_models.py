@@ -134,3 +134,17 @@ def test_cuda_library_has_every_cpu_kernel():
     )
     assert on_cuda == on_cpu
     assert "paddle_ops::message" in on_cuda
+
+
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+@pytest.mark.parametrize("op", ["add", "sub", "mul", "div"])
+def test_messages_are_never_stored(op, reduce):
+    edges, width = 20_000, 64
+    x, y = torch.randn(50, width, requires_grad=True), torch.rand(edges, requires_grad=True)
+    src, dst = torch.randint(50, (2, edges))
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        result = geometric.send_ue_recv(x, y, src, dst, op, reduce)
+        first = torch.autograd.grad(result.square().sum(), (x, y), create_graph=True)
+        torch.autograd.grad(sum(g.square().sum() for g in first), (x, y))
+    largest = max(event.nbytes() for event in profile.kineto_results.events())
+    assert y.nbytes <= largest < edges * width

@@ -13,11 +13,10 @@ from cases import (
     check_against_oracle,
     each,
     is_data,
-    of_data,
+    operator_calls,
 )
 from torch.autograd import forward_ad
 from torch.func import grad, vmap
-from torch.utils._python_dispatch import TorchDispatchMode
 
 import paddle_ops
 
@@ -42,30 +41,6 @@ def test_vmap_over_any_arguments(case, device):
         loop = [function(*(c[0 if d is None else b] for c, d in columns)) for b in range(3)]
         expected = torch.utils._pytree.tree_map(lambda *r: torch.stack(r), *loop)
         assert_close(vmap(function, dims)(*batch), expected)
-
-
-class Recorder(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.calls = {}
-
-    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
-        if op.namespace == "paddle_ops":
-            self.calls.setdefault(op, args)
-        return op(*args, **(kwargs or {}))
-
-
-def operator_calls(case, device):
-    """The first call of each of our operators, up to the second derivative."""
-    tensors = case.tensors(torch.float64, device, smooth=True)
-    function, leaves = of_data(case.function(), tensors)
-    with Recorder() as recorder:
-        case.function()(*tensors)
-        result = function(*leaves)
-        if result.requires_grad:
-            first = torch.autograd.grad(result.sin().sum(), leaves, create_graph=True)
-            torch.autograd.grad(sum(g.sin().sum() for g in first), leaves, allow_unused=True)
-    return recorder.calls
 
 
 @each(CASES)

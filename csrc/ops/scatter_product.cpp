@@ -97,7 +97,7 @@ struct RunningOtherJets {
 std::vector<Array> unstack(const std::optional<Tensor>& directions, const Buffer& like) {
   if (!directions) return {};
   Array all = input_like(*directions, like);
-  require(all.rank() > 0 && all.size(-1) < 24, "directions need a last dimension of under 24");
+  require(all.rank() > 0 && all.size(-1) < 16, "directions need a last dimension of under 16");
   const int64_t count = all.size(-1), stride = all.stride(-1);
   all.sizes.pop_back();
   all.strides.pop_back();

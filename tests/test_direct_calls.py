@@ -1,0 +1,64 @@
+"""torch.ops.paddle_ops.* with wrong arguments: each call raises, or agrees with its fake kernel."""
+
+import contextlib
+import random
+
+import pytest
+import torch
+from cases import DIFFERENTIABLE, DTYPES, each, operator_calls
+
+WORDS = ["assign", "add", "sub", "mul", "div", "mean", "amax", "all", "copy", "select", "nonsense"]
+
+
+def spoiled(argument, draw):
+    """Another value of the same kind."""
+    if isinstance(argument, torch.Tensor):
+        shape, dtype = list(argument.shape), argument.dtype
+        change = draw.randrange(5)
+        if change == 0:
+            dtype = draw.choice([*DTYPES, torch.uint16])
+        elif change == 1:
+            shape.insert(draw.randint(0, len(shape)), draw.randrange(4))
+        elif change == 2 and shape:
+            shape.pop(draw.randrange(len(shape)))
+        elif change == 3 and shape:
+            shape[draw.randrange(len(shape))] = draw.choice([0, 1, 2, 7, 40])
+        return torch.randint(-1, draw.choice([1, 2, 50]), shape).to(dtype)
+    if isinstance(argument, list):
+        return [draw.choice([-1, 0, 1, 2, 3, 2**62]) for _ in range(draw.randrange(4))]
+    if isinstance(argument, bool):
+        return not argument
+    if isinstance(argument, int):
+        return draw.choice([-(2**63), -3, -1, 0, 1, 2, 2**63 - 1])
+    return draw.choice(WORDS) if isinstance(argument, str) else argument
+
+
+@each(DIFFERENTIABLE)
+def test_spoiled_arguments(case):
+    draw, refused = random.Random(case.label), 0
+    calls = operator_calls(case, "cpu")
+    for op, original in calls.items():
+        for _ in range(40):
+            args = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in original]
+            for k in draw.choices(range(len(args)), k=draw.randint(1, 2)):
+                args[k] = spoiled(args[k], draw)
+            try:
+                result = op(*args)
+            except (RuntimeError, ValueError, IndexError):
+                refused += 1
+                continue
+            fake = result
+            with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it may be stricter
+                fake = op(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
+            described = torch.utils._pytree.tree_map_only(
+                torch.Tensor, lambda t: (t.shape, t.dtype), [result, fake]
+            )
+            assert described[0] == described[1], (op, args)
+    assert refused or not calls
+
+
+@pytest.mark.parametrize("size", [2**20, 2**40])
+def test_result_too_large_to_hold(size):
+    x, index = torch.zeros(()).expand(2, size), torch.zeros((), dtype=torch.int64).expand(2**40)
+    with pytest.raises((RuntimeError, ValueError), match=r"cannot allocate|out of range"):
+        torch.ops.paddle_ops.gather(x, index, 0)
