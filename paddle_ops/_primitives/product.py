@@ -110,9 +110,10 @@ def conjugates(ctx: Context) -> list[Any]:
 
 
 def fake_shapes(*args: Any) -> tuple[list[int], list[int]]:
-    *plain, dx, dvalues, index, axis = args
+    *arrays, values, dx, dvalues, index, axis = args
     directions = unstack(dx, dvalues)[:1]
-    return group_shapes(index, axis, plain[-2].shape, *plain, *(t for d in directions for t in d))
+    shape = torch.broadcast_shapes(*(t.shape for t in arrays), *(d[0].shape for d in directions))
+    return group_shapes(index, axis, shape, values, *(d[1] for d in directions))
 
 
 def batch_factors(dims: BatchDims, args: Sequence[Any]) -> list[Any]:

@@ -7,6 +7,7 @@ and min the map depends on the point (x, values, result); for the others the poi
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from paddle_ops._primitives import product
@@ -63,6 +64,17 @@ def is_broadcast(ctx: Context, grad: Tensor, index: Tensor) -> bool:
     members = list(grad.shape)
     members[ctx.options[0]] = index.shape[ctx.options[0] if index.dim() > 1 else 0]
     return bool(ctx.shapes != (grad.shape, tuple(members)))
+
+
+def fake_shapes(
+    array: Tensor, members: Tensor | None, index: Tensor, *rest: Any
+) -> tuple[list[int], list[int]]:
+    _, values, result, axis, reduce = rest[:5]
+    if reduce not in ("amax", "amin"):
+        return group_shapes(index, axis, array.shape, members)
+    return group_shapes(
+        index, axis, torch.broadcast_shapes(array.shape, result.shape), members, values
+    )
 
 
 def without_named(ctx: Context, index: Tensor, x: Tensor, value: int) -> Tensor:
@@ -143,7 +155,7 @@ class ScatterJvp(Rule):
 
     @staticmethod
     def fake(dx: Tensor, dvalues: Tensor, index: Tensor, *rest: Any) -> Tensor:
-        return dx.new_empty(group_shapes(index, rest[3], dx.shape, dvalues, *rest[:3])[0])
+        return dx.new_empty(fake_shapes(dx, dvalues, index, *rest)[0])
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Tensor:
@@ -179,7 +191,7 @@ class ScatterVjp(Rule):
 
     @staticmethod
     def fake(grad: Tensor, index: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-        shapes = group_shapes(index, rest[3], grad.shape, *rest[:3])
+        shapes = fake_shapes(grad, None, index, *rest)
         return tuple(grad.new_empty(s if n else 0) for s, n in zip(shapes, rest[-2:], strict=True))
 
     @staticmethod
