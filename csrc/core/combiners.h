@@ -63,6 +63,9 @@ using Min = Extreme<A, false>;
 // each addition errs by at most 2^-24 of that. Longer sums accumulate in float64.
 constexpr int64_t kShortSum = 1024;
 
+// A sum in float64 for a result that is narrower, so a back end may add short runs in float32.
+struct AddNarrow : Add<double> {};
+
 // Holds the sum of any number of T's without overflow.
 template <class T>
 using MeanAcc = std::conditional_t<is_integer<T> && sizeof(T) >= 4, int128_t, Wide<T>>;

@@ -43,10 +43,18 @@ void accumulate(const Term& term, Operands operands) {
 template <class C, class Term, class Finish>
 void reduce(const Term& term, const Finish& finish, Operands operands) {
   using F = Fold<C, Term>;
+  using Loops = cpu::Loops<F>;
   const F fold{term};
-  cpu::run_reduce({cpu::combiner_of<C>(), cpu::loop_of(fold, cpu::Loops<F>::into_row),
-                   cpu::loop_of(fold, cpu::Loops<F>::template into_one<C>), cpu::loop_of(finish)},
-                  operands);
+  cpu::Reduction loops{cpu::combiner_of<C>(), cpu::loop_of(fold, Loops::into_row),
+                       cpu::loop_of(fold, Loops::template into_one<C>), cpu::loop_of(finish)};
+  if constexpr (std::is_same_v<C, AddNarrow>) {
+    static_assert(std::is_empty_v<Term>, "both folds are given the same formula");
+    using Narrow = cpu::Loops<Fold<Add<float>, Term>>;
+    loops.into_row.run = cpu::in_float32<Narrow::into_row, Loops::into_row, false>;
+    loops.into_one.run =
+        cpu::in_float32<Narrow::template into_one<Add<float>>, Loops::template into_one<C>, true>;
+  }
+  cpu::run_reduce(loops, operands);
 }
 
 }  // namespace paddle_ops

@@ -27,8 +27,7 @@ Pattern choose_blocks(Grid& grid) {
   using Dim = Nest::Dim;
   auto& dims = grid.dims;
   if (!dims[0].folded() && dims[0].size < kShortRow && dims[1].folded() && dims[1].size >= 64) {
-    grid.cut(kStagedBlock, kStagedBlock);
-    grid.rows = std::min(grid.rows, dims[1].size / 8);
+    grid.cut(kBufferElements, kBufferElements);
     return Pattern::kThin;
   }
   if (dims[0].size < 16) {
@@ -103,7 +102,7 @@ class Reducer {
     return std::unique_ptr<char[]>(bytes ? new char[bytes] : nullptr);
   }
 
-  int64_t lanes() const { return pattern_ == Pattern::kThin ? grid_.rows : 1; }
+  int64_t lanes() const { return pattern_ == Pattern::kThin ? 128 / grid_.cols / 4 * 4 : 1; }
 
   // Merges `count` rows of accumulators into the first, by halves.
   void merge_rows(char* acc, int64_t count) const {
@@ -112,6 +111,18 @@ class Reducer {
       const Patch halves[] = {low, low, high};
       loops_.combiner.merge(halves, 1, count / 2 * cells_);
     }
+  }
+
+  // A dense block of short rows, as long rows of several each, and what is left over.
+  void fold_thin(Patch* patches, int64_t rows) const {
+    const int64_t length = lanes() * grid_.cols, whole = rows / lanes();
+    for (int k = 1; k < grid_.operands; ++k) {
+      const int64_t width = grid_.slot[k].width;
+      patches[k] = {patches[k].data, length * width, width};
+    }
+    loops_.into_row(patches, whole, length);
+    for (int k = 1; k < grid_.operands; ++k) patches[k].data += whole * patches[k].row_stride;
+    loops_.into_row(patches, 1, rows % lanes() * grid_.cols);
   }
 
   void fold(Block& block, char* acc, int64_t tile, int64_t chunk) const {
@@ -124,7 +135,7 @@ class Reducer {
       block.seek(tile * run_ + b);
       if (pattern_ == Pattern::kThin) {
         block.stage(patches, 1, 0, Block::Need::kDense);
-        loops_.into_row(patches, 1, block.rows * block.cols);
+        fold_thin(patches, block.rows);
       } else {
         block.stage(patches, 1, 0, Block::Need::kContiguousRows);
         (pattern_ == Pattern::kRows ? loops_.into_one : loops_.into_row)(patches, block.rows,

@@ -84,13 +84,17 @@ void reduce_to(const Term& term, Operands operands) {
 
 template <class Out, class T>
 void sum_or_mean(Reduce kind, const Array& out, const Array& x, int64_t count, int64_t repeats) {
+  const auto total = [&]<class Acc>(const auto& finish) {
+    using C = std::conditional_t<Floating<Out> && sizeof(Out) <= 4, AddNarrow, Add<Acc>>;
+    reduce<C>(Itself<T>{}, finish, {out, x});
+  };
   if (kind == Reduce::kMean) {
     require(count || !is_integer<T>, "the integer mean of no elements is undefined");
-    return reduce<Add<MeanAcc<T>>>(Itself<T>{}, FinishMean<Out, MeanAcc<T>>{count}, {out, x});
+    return total.template operator()<MeanAcc<T>>(FinishMean<Out, MeanAcc<T>>{count});
   }
   using Sum = std::conditional_t<is_integer<T>, int64_t, Out>;
   if (count == 0) return copy(out, Zero(sizeof(Sum)));
-  reduce<Add<Wide<T>>>(Itself<T>{}, FinishSum<Sum, Wide<T>>{repeats}, {out, x});
+  total.template operator()<Wide<T>>(FinishSum<Sum, Wide<T>>{repeats});
 }
 
 template <class T>
