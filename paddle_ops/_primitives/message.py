@@ -51,6 +51,13 @@ def divide(x: Tensor, y: Tensor) -> Tensor:
     return send(Side(x), "div", Side(y), None, 0, x.shape) if x.is_complex() else x / y
 
 
+def negate(x: Tensor) -> Tensor:
+    """-x. torch gives a complex zero the sign that its SIMD level does."""
+    if not x.is_complex():
+        return -x
+    return send(Side(x.new_zeros([1] * x.dim())), "sub", Side(x), None, 0, x.shape)
+
+
 def per_cell(value: Any, dtype: torch.dtype, index: Tensor, axis: int, like: Tensor) -> Tensor:
     """The sum of a constant over the edges that reach each row of `like`."""
     constant = like.new_full((), value, dtype=dtype)
@@ -76,16 +83,18 @@ def pull_back(ctx: Context, grad: Side, x: Side, y: Side) -> Gradients:
         if need_y:
             # The sign goes on whichever side is not as long as the edges.
             early, late = op == "sub" and y.ids is None, op == "sub" and y.ids is not None
-            signed = Side(-grad.array, grad.ids) if early else grad
+            signed = Side(negate(grad.array), grad.ids) if early else grad
             grad_y = send(signed, "copy", NOTHING, y.ids, axis, y_shape)
-            grad_y = -grad_y if late else grad_y
+            grad_y = negate(grad_y) if late else grad_y
         return grad_x, None, grad_y
     if need_x:
         grad_x = send(grad, op, y, x.ids, axis, x_shape)
     if need_y and op == "mul":
         grad_y = send(grad, "mul", x, y.ids, axis, y_shape)
     elif need_y:
-        total = send(Side(-widened(grad.array), grad.ids), "mul", wide(x), y.ids, axis, y_shape)
+        total = send(
+            Side(negate(widened(grad.array)), grad.ids), "mul", wide(x), y.ids, axis, y_shape
+        )
         grad_y = over_square(total, wide(y), axis)
     return grad_x, None, grad_y
 
@@ -118,7 +127,9 @@ def push_forward(
     tangent = linear(dx, op, y)
     if dy is None:
         return tangent
-    return tangent + linear(x, "mul", Side(dy if op == "mul" else -over_square(dy, y, axis), y.ids))
+    return tangent + linear(
+        x, "mul", Side(dy if op == "mul" else negate(over_square(dy, y, axis)), y.ids)
+    )
 
 
 class Message(Rule):
