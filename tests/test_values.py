@@ -42,6 +42,7 @@ def test_values_and_gradients(case, device):
 @each(CASES)
 def test_without_gradients_inputs_are_untouched(case, device):
     tensors = case.tensors(torch.float32, device)
+    torch.use_deterministic_algorithms(True)  # the `device` fixture turns it off again
     function, leaves = of_data(case.function(), tensors)
     expected = function(*leaves).detach()
     with torch.inference_mode():
