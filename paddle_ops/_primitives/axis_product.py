@@ -25,7 +25,8 @@ def tangent(x: Tensor, axes: Shape, dx: Tensor) -> Tensor:
     for axis in axes:
         point, index, _ = as_scatter(x, axis)
         dx = product.tangent(point, (torch.zeros_like(point[0]), dx), index, axis)
-        x = reduce_by_name(x, [axis], "mul", True)
+        if axis != axes[-1]:
+            x = reduce_by_name(x, [axis], "mul", True)
     return dx.to(dtype)
 
 
