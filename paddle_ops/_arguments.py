@@ -6,13 +6,13 @@ import operator
 from collections.abc import Callable, Container, Sequence
 from typing import Any, ParamSpec, SupportsIndex
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from paddle_ops._primitives.dispatch import is_jit_tracing, refuse_jit_trace
+
 STRIDED = torch.strided
 P = ParamSpec("P")
-Number = bool | int | float | complex
 
 REAL_FLOATING = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 INTEGERS = (torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
@@ -56,6 +56,8 @@ def public(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Tensor:
+        if is_jit_tracing():
+            refuse_jit_trace(name)
         if kwargs:
             kwargs.pop("name", None)
             if "dim" in kwargs and name in ("max", "min"):
@@ -127,44 +129,6 @@ def check_reducible(kind: str, dtype: torch.dtype) -> None:
         raise TypeError(f"{dtype} has no order, so no max or min")
     if dtype is torch.bool and kind == "mean":
         raise TypeError("torch.bool has no mean")
-
-
-def as_number(name: str, value: Any) -> Number:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if not isinstance(value, (int, float, complex, torch.SymInt, torch.SymFloat)):
-        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    return value  # type: ignore[return-value]
-
-
-def fit_number(name: str, value: Any, dtype: torch.dtype) -> Number:
-    """The number as the Python type of a dtype, which may round it only if it is floating."""
-    number: Any = as_number(name, value)
-    if dtype.is_complex:
-        return complex(number)
-    if not isinstance(number, complex) or number.imag == 0:
-        real = number.real if isinstance(number, complex) else number
-        if dtype.is_floating_point:
-            return real * 1.0
-        low, high = (
-            (0, 1) if dtype is torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
-        )
-        if low <= real <= high and real % 1 == 0:
-            return torch.sym_int(real)
-    raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
-
-
-def number_as_tensor(name: str, value: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
-    number = fit_number(name, value, dtype)
-    # Through the widest type, where a number beyond a floating dtype's range rounds to infinity.
-    wide = (
-        torch.complex128
-        if dtype.is_complex
-        else torch.float64
-        if dtype.is_floating_point
-        else dtype
-    )
-    return torch.scalar_tensor(number, dtype=wide, device=device).to(dtype)
 
 
 def same_dtype(

@@ -1,13 +1,21 @@
 """Writing a result to a tensor of the caller's: in place, or to `out=`."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from paddle_ops._arguments import check_tensor, shape_of
-from paddle_ops._primitives.dispatch import base_of, is_differentiated, is_eager, shares_storage
+from paddle_ops._primitives.dispatch import (
+    base_of,
+    constant_when_compiled,
+    is_differentiated,
+    is_eager,
+    shares_storage,
+)
 from paddle_ops._primitives.spread import spread
 
 
@@ -21,22 +29,26 @@ def is_wrapper(tensor: Tensor) -> bool:
 
 
 def overlaps_itself(tensor: Tensor) -> bool:
-    if tensor.is_contiguous():
-        return False
-    dims = sorted((s, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if n > 1)
-    reach, interleaved = 0, 0
-    for count, (stride, size) in enumerate(dims, 1):
-        if stride == 0:
-            return True
-        if stride <= reach:
-            interleaved = count
-        reach += stride * (size - 1)
-    # Dimensions that interleave may still miss each other; only their offsets can tell.
-    offsets = [0]
-    for stride, size in dims[:interleaved]:
-        offsets = [offset + stride * i for offset in offsets for i in range(size)]
-        if len(set(offsets)) < len(offsets):
-            return True
+    dims = [(s, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if n > 1]
+    for k, (stride, _) in enumerate(dims):
+        reach = sum(s * (n - 1) for j, (s, n) in enumerate(dims) if j != k and s <= stride)
+        if stride <= reach:  # it interleaves with the others, but may still miss them
+            return steps_meet([(operator.index(s), operator.index(n)) for s, n in dims])
+    return False
+
+
+@constant_when_compiled
+def steps_meet(dims: list[tuple[int, int]]) -> bool:
+    """Whether two elements have one offset. NumPy solves that equation, and reads no memory."""
+    strides, sizes = zip(*dims, strict=True)
+    offsets = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), sizes, strides)
+    for d in range(len(dims)):  # the first dimension in which the two differ
+        part = offsets[(0,) * d]
+        try:
+            if np.shares_memory(part[:1], part[1:], max_work=1_000_000):
+                return True
+        except np.exceptions.TooHardError:
+            raise ValueError("the target's strides are too tangled to rule out overlap") from None
     return False
 
 
@@ -48,13 +60,13 @@ def is_protected_leaf(tensor: Tensor) -> bool:
 
 
 def check_target(name: str, target: Tensor, may_adopt: bool = False) -> None:
-    """Raises unless the tensor can be written. Compilers and transforms make their own checks."""
-    if not is_eager():
-        return
-    if overlaps_itself(target):
+    """Raises unless the tensor can be written."""
+    if not target.is_contiguous() and overlaps_itself(target):
         raise ValueError(
             f"{name} overlaps itself (shape {shape_of(target)}, strides {list(target.stride())})"
         )
+    if not is_eager():  # compilers and transforms check the rest themselves
+        return
     if is_protected_leaf(target) and not may_adopt:
         raise ValueError(f"{name} is a leaf that requires grad, or a view of one")
     if target.is_inference() and not torch.is_inference_mode_enabled():

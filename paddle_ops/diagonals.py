@@ -7,7 +7,7 @@ from torch import Tensor
 
 from paddle_ops._arguments import as_axis, as_integer, check_tensor, public, same_dtype, shape_of
 from paddle_ops._primitives import diagonal as primitive
-from paddle_ops._primitives.dispatch import base_of, is_exporting_onnx
+from paddle_ops._primitives.dispatch import is_exporting_onnx, viewed_tensors
 from paddle_ops._primitives.onnx_forms import export_form
 
 _FAR = 1 << 62  # past every edge, yet safe to add a size to
@@ -32,7 +32,7 @@ def diagonal(
     """A view of the elements at (i, i + offset) of the two axes, as its last dimension."""
     place = _place(x, offset, axis1, axis2)
     if torch.compiler.is_compiling() and is_exporting_onnx():
-        return export_form("diagonal", x, base_of(x), *place)
+        return export_form("diagonal", x, viewed_tensors(x), *place)
     return primitive.diagonal(x, *place)
 
 

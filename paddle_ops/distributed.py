@@ -97,7 +97,7 @@ RULES: dict[str, Labeller] = {
     **dict.fromkeys(("scatter_jvp", "scatter_vjp", "winners", "first_winner"), indexed()),
     **dict.fromkeys(("scatter_product_jvp", "scatter_product_vjp"), indexed()),
     **dict.fromkeys(("segment_softmax", "segment_logsumexp"), indexed()),
-    **dict.fromkeys(("maximum", "maximum_jvp", "maximum_vjp"), elementwise),
+    **dict.fromkeys(("maximum", "maximum_jvp", "maximum_vjp", "checked_cast"), elementwise),
     "reduce": reduction("x"),
     "spread": reduction("first"),
     "extremum_jvp": reduction("x", "dx"),

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from paddle_ops._arguments import (
-    Number,
-    as_number,
+    INTEGERS,
     broadcast_shape,
     check_reducible,
     check_tensor,
-    number_as_tensor,
     public,
     shape_of,
 )
+from paddle_ops._numbers import Number, as_number, number_as_tensor, range_of
 from paddle_ops._primitives import maximum as primitive
+from paddle_ops._primitives.dispatch import is_eager
 from paddle_ops._writing import write_out
 
 
@@ -26,6 +26,13 @@ def _operand(name: str, value: Any) -> Tensor | Number:
     return value
 
 
+def _example(operand: Tensor | Number) -> Tensor | Number:
+    """What decides a result's dtype, without the value."""
+    if isinstance(operand, (Tensor, bool, complex)):
+        return operand
+    return 0 if isinstance(operand, (int, torch.SymInt)) else 0.0
+
+
 def _result_type(x: Tensor | Number, y: Tensor | Number) -> torch.dtype:
     if not torch.compiler.is_dynamo_compiling():
         return torch.result_type(x, y)
@@ -34,15 +41,30 @@ def _result_type(x: Tensor | Number, y: Tensor | Number) -> torch.dtype:
     return torch.mul(a, b).dtype
 
 
-def _promoted(x: Tensor | Number, y: Tensor | Number) -> tuple[Tensor, Tensor]:
-    dtype = _result_type(x, y)
+def _converted(
+    name: str, x: Any, dtype: torch.dtype, device: torch.device, largest: bool
+) -> Tensor:
+    """An integer beyond the dtype's range loses to the end of that range, or else is an error."""
+    if isinstance(x, Tensor):
+        if dtype not in INTEGERS or torch.promote_types(x.dtype, dtype) is dtype:
+            return x.to(dtype)
+        if not (is_eager() and x.is_cpu and type(x) is Tensor):
+            low, high = range_of(dtype)
+            return primitive.checked_cast(
+                x.long().clamp(low, None) if largest else x.long().clamp(None, high), dtype
+            )
+        x = x.item()
+    if dtype in INTEGERS:
+        low, high = range_of(dtype)
+        x = torch.sym_max(x, low) if largest else torch.sym_min(x, high)
+    return number_as_tensor(name, x, dtype, device)
+
+
+def _promoted(x: Tensor | Number, y: Tensor | Number, largest: bool) -> tuple[Tensor, Tensor]:
+    dtype = _result_type(_example(x), _example(y))
     tensors = [t for t in (x, y) if isinstance(t, Tensor)]
     device = tensors[0].device if tensors else torch.get_default_device()
-    first, second = (
-        t.to(dtype) if isinstance(t, Tensor) else number_as_tensor(name, t, dtype, device)
-        for name, t in (("x", x), ("y", y))
-    )
-    return first, second
+    return _converted("x", x, dtype, device, largest), _converted("y", y, dtype, device, largest)
 
 
 def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
@@ -50,7 +72,7 @@ def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
         check_tensor("x", x)
         check_tensor("y", y)
     else:
-        x, y = _promoted(_operand("x", x), _operand("y", y))
+        x, y = _promoted(_operand("x", x), _operand("y", y), largest)
     check_reducible("amax", x.dtype)
     shape = broadcast_shape(x.shape, y.shape)
     if shape is None:

@@ -7,17 +7,15 @@ from torch import Tensor
 
 from paddle_ops._arguments import (
     INDEX_DTYPES,
-    Number,
     as_axis,
     as_reduction,
     broadcasts_to,
     check_tensor,
-    fit_number,
-    number_as_tensor,
     public,
     same_dtype,
     shape_of,
 )
+from paddle_ops._numbers import Number, fit_number, may_change, number_as_tensor
 from paddle_ops._primitives.gather import gather, gather_into
 from paddle_ops._primitives.scatter import scatter, scatter_into
 from paddle_ops._primitives.shapes import resized
@@ -126,7 +124,7 @@ def _put(
                 f"of shape {shape_of(indices)}, with broadcast=False"
             )
 
-    args = (cells, indices, values, axis, kind, bool(include_self), 1.0, True, True)
+    args = (cells, indices, values, axis, kind, bool(include_self), 1.0, True, True, None)
     if in_place:
         check_target("arr", arr)
         if cells is not arr and is_wrapper(arr):  # its slices need not be views
@@ -249,16 +247,23 @@ def _index_add(
             f"value must have shape {members}, not {shape_of(value)}, for x of shape "
             f"{shape_of(x)} and index of shape {shape_of(index)} along axis {axis}"
         )
-    scale: Any = 1.0 if type(alpha) is int and alpha == 1 else fit_number("alpha", alpha, x.dtype)
-    if isinstance(scale, complex):
-        # In two products, each without cross terms, whose bits no fused multiply-add can change.
-        if scale.imag:
-            value = value * scale.real + value * complex(0, scale.imag)
-        scale = 1.0 if scale.imag else scale.real
-    elif not x.is_floating_point() and scale != 1:
-        value = value * (bool(scale) if x.dtype is torch.bool else scale)  # exact, as it wraps
-        scale = 1.0
-    return x, index, value, axis, "add", True, float(scale), True, True
+    factor: Any = 1.0
+    scale = None
+    if not (type(alpha) is int and alpha == 1):
+        factor = fit_number("alpha", alpha, x.dtype)
+        if isinstance(factor, complex):
+            # In two products, each without cross terms, whose bits no fused multiply-add can change.
+            if factor.imag:
+                value = value * factor.real + value * complex(0, factor.imag)
+            factor = 1.0 if factor.imag else factor.real
+        elif not (x.is_floating_point() or x.is_complex()):
+            value = value * (
+                bool(factor) if x.dtype is torch.bool else factor
+            )  # exact, as it wraps
+            factor = 1.0
+        elif may_change(factor):
+            factor, scale = 1.0, number_as_tensor("alpha", factor, torch.float64, x.device)
+    return x, index, value, axis, "add", True, factor, True, True, scale
 
 
 @public

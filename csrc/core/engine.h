@@ -41,6 +41,10 @@ void scan(const F& formula, Operands operands);
 template <class C, class Term, class Finish>
 void reduce(const Term& term, const Finish& finish, Operands operands);
 
+// Runs f, and returns whether its loops went without overflow, underflow and invalid operations
+// such as 0 * inf. Only back ends that can look have it.
+bool stays_in_range(const std::function<void()>& f, bool may_underflow = false);
+
 // Writes 0, 1, 2, ... to a contiguous int64 array.
 void enumerate(const Array& out);
 

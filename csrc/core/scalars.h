@@ -5,6 +5,7 @@
 #include <torch/headeronly/util/Half.h>
 
 #include <cstdint>
+#include <stdexcept>
 #include <type_traits>
 
 // Marks per-element code, which every back end inlines into its loops.
@@ -30,6 +31,8 @@ constexpr bool is_half = std::is_enum_v<T>;
 template <class T>
 constexpr bool is_complex = requires { typename T::Real; };
 template <class T>
+constexpr bool is_unbounded = requires { typename T::Mantissa; };  // see unbounded.h
+template <class T>
 constexpr bool is_integer = std::is_integral_v<T> || std::is_same_v<T, int128_t>;
 
 // The narrowest type that can do arithmetic on a T.
@@ -41,6 +44,12 @@ template <class T>
 using Wide = std::conditional_t<is_integer<T>, int64_t,
                                 std::conditional_t<is_complex<T>, Complex<double>, double>>;
 
+constexpr int64_t kWidest = 32;  // bytes in an element
+
+struct alignas(16) Widest {
+  uint64_t words[kWidest / 8];
+};
+
 // Calls f.operator()<T>() with some type of this width, which is all that moving data needs.
 template <class F>
 void dispatch_width(int64_t width, const F& f) {
@@ -48,13 +57,19 @@ void dispatch_width(int64_t width, const F& f) {
   if (width == 2) return f.template operator()<int16_t>();
   if (width == 4) return f.template operator()<int32_t>();
   if (width == 8) return f.template operator()<int64_t>();
-  f.template operator()<Complex<double>>();
+  if (width == 16) return f.template operator()<Complex<double>>();
+  if (width == kWidest) return f.template operator()<Widest>();
+  throw std::logic_error("the engine has no elements of this width");
 }
 
 template <class To, class From>
 ELEMENTWISE To cast(From x) {
   if constexpr (std::is_same_v<To, From>) {
     return x;
+  } else if constexpr (is_unbounded<To>) {
+    return To(x);
+  } else if constexpr (is_unbounded<From>) {
+    return x.template rounded<To>();
   } else if constexpr (std::is_same_v<From, Half>) {
     return cast<To>(float(c10::Half(uint16_t(x), c10::Half::from_bits())));
   } else if constexpr (std::is_same_v<From, BFloat16>) {
@@ -123,11 +138,13 @@ ELEMENTWISE T divided(T x, Count count) {
   }
 }
 
-// condition ? a : b, by a mask. For floats the compiler would branch, and mispredict.
+// condition ? a : b, by a mask. The compiler would often branch, and mispredict.
 template <class T>
 ELEMENTWISE T either(bool condition, T a, T b) {
-  if constexpr (is_integer<T> || is_complex<T>) {
+  if constexpr (std::is_class_v<T> || sizeof(T) > 8) {
     return condition ? a : b;
+  } else if constexpr (is_integer<T>) {
+    return T(b ^ ((a ^ b) & -T(condition)));
   } else {
     using Bits = std::conditional_t<is_half<T>, uint16_t, Wrapping<T>>;
     const Bits mask = -Bits(condition);
@@ -157,6 +174,18 @@ ELEMENTWISE bool is_nan(T x) {
     return int16_t(int16_t(x) & 0x7fff) > kInfinityBits<T>;
   } else {
     return x != x;
+  }
+}
+
+// |x|, or that of a complex number's larger part. It is NaN if any part is.
+template <class T>
+ELEMENTWISE auto magnitude(T x) {
+  if constexpr (is_complex<T>) {
+    const auto re = magnitude(x.re), im = magnitude(x.im);
+    return (re > im) | is_nan(re) ? re : im;
+  } else {
+    using Bits = Wrapping<T>;
+    return __builtin_bit_cast(T, __builtin_bit_cast(Bits, x) & Bits(-1) >> 1);
   }
 }
 

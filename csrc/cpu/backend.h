@@ -62,20 +62,11 @@ void accumulate(const Term& term, Operands operands) {
 
 template <class C, class Term, class Finish>
 void reduce(const Term& term, const Finish& finish, Operands operands) {
-  using Row = cpu::Loops<Fold<C, Term>>;
-  using One = cpu::IntoOne<C, Term>;
+  using Folds = cpu::Folds<C, Term>;
   const Fold<C, Term> fold{term};
-  cpu::Reduction loops{cpu::combiner_of<C>(), cpu::loop_of(fold), cpu::loop_of(fold, One::run),
-                       cpu::loop_of(finish)};
-  if constexpr (std::is_same_v<C, AddNarrow>) {
-    static_assert(std::is_empty_v<Term>, "both folds are given the same formula");
-    constexpr int kCount = ParametersOf<Term>::kCount + 1;
-    using NarrowRow = cpu::Loops<Fold<Add<float>, Term>>;
-    using NarrowOne = cpu::IntoOne<Add<float>, Term>;
-    loops.into_row.run = cpu::in_float32<NarrowRow::by_rows, Row::by_rows, false, kCount>;
-    loops.into_one.run = cpu::in_float32<NarrowOne::run, One::run, true, kCount>;
-  }
-  cpu::run_reduce(loops, operands);
+  cpu::run_reduce({cpu::combiner_of<C>(), cpu::loop_of(fold, Folds::into_row),
+                   cpu::loop_of(fold, Folds::into_one), cpu::loop_of(finish)},
+                  operands);
 }
 
 }  // namespace paddle_ops

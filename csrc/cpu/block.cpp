@@ -61,7 +61,8 @@ int64_t Grid::strip_width(int k) const {
 }
 
 struct Block::Buffers {
-  alignas(64) char slot[Nest::kMaxSlots][kBufferElements * 16 + 320];  // padded against aliasing
+  alignas(
+      64) char slot[Nest::kMaxSlots][kBufferElements * kWidest + 320];  // padded against aliasing
   int64_t picks[kBufferElements];
 
   static Buffers& of_this_thread() {

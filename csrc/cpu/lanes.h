@@ -1,19 +1,13 @@
-// Loops that fold each row of a block into one accumulator. A row is folded into lanes, whose
+// The loops of a reduction. A row that folds into one accumulator goes there by way of lanes, whose
 // number is the same at every SIMD level, and with it the order of the arithmetic.
 #pragma once
 
-#include <array>
 #include <bit>
 
+#include "cpu/flags.h"
 #include "cpu/loops.h"
 
 namespace paddle_ops::cpu {
-
-constexpr auto kZerosThenOnes = [] {
-  std::array<uint8_t, 128> flags{};
-  std::fill(flags.begin() + 64, flags.end(), 1);
-  return flags;
-}();
 
 // Folds each row of `parts`, whose length is a power of two, into its cell. Neighbours join in
 // pairs, so that one vector loop takes all the rows a step further.
@@ -33,17 +27,23 @@ template <class C, class Acc>
 
 template <class C, class Term, class = ParametersOf<Term>,
           class = std::make_index_sequence<ParametersOf<Term>::kCount>>
-struct IntoOne;
+struct Folds;
 
 template <class C, class Term, class... Rest, size_t... I>
-struct IntoOne<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
+struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
   using Acc = typename C::Acc;
   using F = Fold<C, Term>;
   using Base = Loops<F>;
-  static constexpr int kLanes = sizeof(Acc) <= 2 ? 64 : sizeof(Acc) <= 8 ? 32 : 8;
+  static constexpr int kNarrowest = std::min({sizeof(Acc), sizeof(Rest)...});
+  // A row ends in about one vector of lanes. A long one starts in enough to hide their latency.
+  static constexpr int kLanes = std::max(8, 32 / kNarrowest);
+  static constexpr int kManyLanes = std::max(kLanes, sizeof(Acc) <= 2   ? 64
+                                                     : sizeof(Acc) <= 8 ? 32
+                                                                        : 8);
+  static constexpr int64_t kParts = 1024;  // lanes that are joined at a time
 
-  static void run(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
-    constexpr int64_t kParts = 8192 / sizeof(Acc);
+  // Folds each row into one accumulator.
+  static void into_one(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
     alignas(64) Acc parts[kParts];
     const int64_t lanes = std::min<int64_t>(kLanes, std::bit_ceil(uint64_t(cols)));
     for (int64_t start = 0; start < rows; start += kParts / lanes) {
@@ -51,83 +51,157 @@ struct IntoOne<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
       const Patch batch[] = {
           {reinterpret_cast<char*>(parts), lanes * int64_t(sizeof(Acc)), sizeof(Acc)},
           patches[I + 1].from_row(start)...};
+      int64_t left = lanes;
       if (cols < kLanes) {
         std::fill_n(parts, count * lanes, C::identity());
         const bool flat =
             cols == lanes && (... && batch[I + 1].is_dense(count, cols, sizeof(Rest)));
         Base::by_rows(formula, batch, flat ? 1 : count, flat ? count * cols : cols);
+      } else if (into_narrow_lanes(parts, batch, count, cols)) {
+        left = kLanes / 2;
       } else {
-        into_lanes(*static_cast<const F*>(formula), batch, count, cols);
+        into_lanes(*static_cast<const F*>(formula), parts, batch, count, cols);
       }
-      join_lanes<C>(patches[0].from_row(start), parts, count, lanes);
+      join_lanes<C>(patches[0].from_row(start), parts, count, left);
+    }
+  }
+
+  // Folds each column into one accumulator.
+  static void into_row(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
+    if constexpr (Narrowable<C>) {
+      constexpr int64_t kMostCols = 2048;
+      using Narrow = typename C::Narrow;
+      for (int64_t start = 0; start < rows; start += C::kRun) {
+        const int64_t count = std::min(C::kRun, rows - start);
+        alignas(64) float run[kMostCols];
+        Patch batch[] = {{reinterpret_cast<char*>(run), 0, 4}, patches[I + 1].from_row(start)...};
+        const auto narrowly = [&] {
+          std::fill_n(run, cols, Narrow::identity());
+          Folds<Narrow, Term>::into_row(formula, batch, count, cols);
+        };
+        if (cols <= kMostCols && count >= 8 && stays_in_float32(narrowly)) {
+          Acc* const acc = as<Acc>(patches[0].data);
+          for (int64_t c = 0; c < cols; ++c) acc[c] = C::combine(acc[c], run[c]);
+        } else {
+          batch[0] = patches[0];
+          Base::by_rows(formula, batch, count, cols);
+        }
+      }
+    } else {
+      const int64_t done = four_at_a_time(*static_cast<const F*>(formula), patches, rows, cols);
+      const Patch rest[] = {patches[0], patches[I + 1].from_row(done)...};
+      Base::by_rows(formula, rest, rows - done, cols);
     }
   }
 
   // Folds each row, of at least kLanes, into that many accumulators.
-  INLINE static void into_lanes(const F f, const Patch* patches, int64_t rows, int64_t cols) {
+  [[gnu::noinline]] static void into_lanes(const F f, Acc* parts, const Patch* patches,
+                                           int64_t rows, int64_t cols) {
     const Patch rest[] = {patches[I + 1]...};
+    // The last step ends with the row, and skips what the others have seen.
+    using Flag = std::conditional_t<kNarrowest == 1, uint8_t,
+                                    std::conditional_t<kNarrowest == 2, uint16_t, uint32_t>>;
+    Flag is_new[kLanes];  // a narrower type would halve the vectors
+    const int64_t whole = (cols - 1) / kLanes * kLanes;
+    for (int l = 0; l < kLanes; ++l) is_new[l] = l >= int(whole + kLanes - cols);
+    const auto last_step = [f](Acc& part, Acc lane, Flag is_new, Rest... x) {
+      part = C::combine(lane, either(is_new, cast<Acc>(f.term(x...)), C::identity()));
+    };
     for (int64_t r = 0; r < rows; ++r) {
       (rest[I].prefetch_after(r, rows, cols * sizeof(Rest)), ...);
       char* const starts[] = {rest[I].row(r)...};
       Acc lanes[kLanes];
       for (Acc& lane : lanes) lane = C::identity();
-      int64_t c = 0;
-      if constexpr (sizeof(Acc) == 1 && sizeof...(Rest) == 1) {
-        // GCC keeps lanes of bytes in memory. Their order cannot show, so it may choose its own.
-        if (cols >= 4 * kLanes && rest[0].col_stride) {
-          Acc total = C::identity();
-          for (; c < cols / kLanes * kLanes; ++c) f(total, as<Rest>(starts[I])[c]...);
-          lanes[0] = total;
-        }
+      int64_t c = whole >= 4 * kManyLanes ? start_long_row(f, lanes, starts, rest, whole) : 0;
+      for (; c < whole; c += kLanes) {
+        Base::template along_fixed<kLanes>(f, lanes,
+                                           as<Rest>(starts[I] + c * rest[I].col_stride)...);
       }
-      for (; c + kLanes <= cols; c += kLanes) {
-        prefetch(starts[0] + c * rest[0].col_stride + 2048,
-                 kLanes * sizeof(typename Base::Element));
-        along_lanes(f, lanes, as<Rest>(starts[I] + c * rest[I].col_stride)...);
-      }
-      // The tail is one more whole step that ends with the row, and skips what it has seen.
-      const auto if_new = [f](Acc& lane, uint8_t is_new, Rest... x) {
-        Acc next = lane;
-        f(next, x...);
-        lane = either(is_new, next, lane);
-      };
-      if (c < cols) {
-        Base::template along_fixed<kLanes>(
-            if_new, lanes, kZerosThenOnes.data() + 64 - kLanes + (cols - c),
-            as<Rest>(starts[I] + (cols - kLanes) * rest[I].col_stride)...);
-      }
-      std::copy_n(lanes, kLanes, as<Acc>(patches[0].data) + r * kLanes);
+      Base::template along_fixed<kLanes>(
+          last_step, parts + r * kLanes, lanes, is_new,
+          as<Rest>(starts[I] + (cols - kLanes) * rest[I].col_stride)...);
     }
   }
 
-  // Each vector of lanes gets a loop of its own, so that it can stay in a register.
-  template <class... T>
-  INLINE static void along_lanes(const F& f, Acc* lanes, T*... x) {
-    constexpr int kStep = std::min<int>(kLanes, 64 / std::min({sizeof(Acc), sizeof(T)...}));
+ private:
+  // Folds a row's whole steps of kManyLanes into `lanes`, and returns the columns that they cover.
+  INLINE static int64_t start_long_row(const F& f, Acc* lanes, char* const* starts,
+                                       const Patch* rest, int64_t cols) {
+    const int64_t end = cols / kManyLanes * kManyLanes;
+    if constexpr (sizeof(Acc) == 1 && sizeof...(Rest) == 1) {
+      // GCC keeps lanes of bytes in memory. Their order cannot show, so it may choose its own.
+      if (!rest[0].col_stride) return 0;
+      Acc total = C::identity();
+      for (int64_t c = 0; c < end; ++c) f(total, as<Rest>(starts[I])[c]...);
+      lanes[0] = total;
+    } else {
+      Acc many[kManyLanes];
+      for (Acc& lane : many) lane = C::identity();
+      // Each vector of lanes gets a loop of its own, so that it can stay in a register.
+      constexpr int kStep = std::min(kManyLanes, 64 / kNarrowest);
+      for (int64_t c = 0; c < end; c += kManyLanes) {
+        prefetch(starts[0] + c * rest[0].col_stride + 2048,
+                 kManyLanes * sizeof(typename Base::Element));
 #pragma GCC unroll 8
-    for (int l = 0; l < kLanes; l += kStep)
-      Base::template along_fixed<kStep>(f, lanes + l, x + l...);
+        for (int l = 0; l < kManyLanes; l += kStep) {
+          Base::template along_fixed<kStep>(f, many + l,
+                                            as<Rest>(starts[I] + c * rest[I].col_stride) + l...);
+        }
+      }
+#pragma GCC unroll 8
+      for (int l = 0; l < kManyLanes; l += kLanes) {
+        Base::template along_fixed<kLanes>(Fold<C, Itself<Acc>>{}, lanes, many + l);
+      }
+    }
+    return end;
+  }
+
+  // Folds rows in order, but loads and stores the accumulators only once for four. Returns how many
+  // it did.
+  [[gnu::noinline]] static int64_t four_at_a_time(const F f, const Patch* patches, int64_t rows,
+                                                  int64_t cols) {
+    int64_t r = 0;
+    if constexpr (sizeof...(Rest) == 1 && sizeof(Acc) <= 8) {
+      using T = typename Base::Element;
+      Acc* const acc = as<Acc>(patches[0].data);
+      const Patch x = patches[1];
+      for (; r + 4 <= rows && x.is_plain() && x.col_stride; r += 4) {
+        const T *a = as<T>(x.row(r)), *b = as<T>(x.row(r + 1));
+        const T *c = as<T>(x.row(r + 2)), *d = as<T>(x.row(r + 3));
+        INDEPENDENT
+        for (int64_t k = 0; k < cols; ++k) {
+          Acc cell = acc[k];
+          f(cell, a[k]), f(cell, b[k]), f(cell, c[k]), f(cell, d[k]);
+          acc[k] = cell;
+        }
+      }
+    }
+    return r;
+  }
+
+  template <class Run>
+  static bool stays_in_float32(const Run& run) {
+    static_assert(std::is_empty_v<Term>, "both folds are given the same formula");
+    return !(flags_raised_by(run) & (FE_OVERFLOW | (C::kUnderflows ? FE_UNDERFLOW : 0)));
+  }
+
+  // `into_lanes` in float32, which is twice as fast, and then into half as many of float64. Returns
+  // whether that was possible.
+  static bool into_narrow_lanes(Acc* parts, const Patch* patches, int64_t rows, int64_t cols) {
+    if constexpr (Narrowable<C>) {
+      using Narrow = Folds<typename C::Narrow, Term>;
+      static_assert(Narrow::kLanes == kLanes);
+      alignas(64) float lanes[kParts];
+      if (!stays_in_float32([&] { Narrow::into_lanes({}, lanes, patches, rows, cols); }))
+        return false;
+      for (int64_t r = 0; r < rows; ++r) {
+        Base::template along_fixed<kLanes / 2>(
+            [](Acc& part, float a, float b) { part = C::combine(a, b); }, parts + r * kLanes / 2,
+            lanes + r * kLanes, lanes + r * kLanes + kLanes / 2);
+      }
+    }
+    return Narrowable<C>;
   }
 };
-
-// Runs a block's sums in float32, which is twice as fast, and adds them to the float64 cells. No
-// lane of a block has more than kShortSum terms. If anything overflows, it starts again in float64.
-template <auto kNarrow, auto kWide, bool kIntoOne, int kOperands>
-void in_float32(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
-  constexpr int64_t kMostCells = 2048;
-  const bool cell_per_row = kIntoOne && patches[0].row_stride;
-  const int64_t cells = cell_per_row ? rows : kIntoOne ? 1 : cols;
-  if (cells > kMostCells || rows * cols < 8 * cells) return kWide(formula, patches, rows, cols);
-  alignas(64) float sums[kMostCells];
-  std::fill_n(sums, cells, -0.0f);
-  Patch narrow[kOperands] = {{reinterpret_cast<char*>(sums), cell_per_row ? 4 : 0, 4}};
-  std::copy_n(patches + 1, kOperands - 1, narrow + 1);
-  kNarrow(formula, narrow, rows, cols);
-  int overflows = 0;
-  for (int64_t i = 0; i < cells; ++i) overflows |= sums[i] - sums[i] != 0;
-  if (overflows) return kWide(formula, patches, rows, cols);
-  double* const acc = reinterpret_cast<double*>(patches[0].data);
-  for (int64_t i = 0; i < cells; ++i) acc[i] += sums[i];
-}
 
 }  // namespace paddle_ops::cpu

@@ -103,6 +103,10 @@ void for_each_slab(int64_t count, const std::function<void(int64_t)>& f) {
   });
 }
 
+bool stays_in_range(const std::function<void()>& f, bool may_underflow) {
+  return !(cpu::flags_raised_by(f) & ~(may_underflow ? FE_UNDERFLOW : 0));
+}
+
 void enumerate(const Array& out) {
   int64_t* first = reinterpret_cast<int64_t*>(out.data);
   std::iota(first, first + numel(out.sizes), 0);

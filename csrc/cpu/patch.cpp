@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "core/scalars.h"
+
 namespace paddle_ops::cpu {
 namespace {
 
@@ -155,10 +157,6 @@ void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
   }
 }
 
-struct Bytes16 {
-  uint64_t halves[2];
-};
-
 }  // namespace
 
 void copy_patch(Patch to, Patch from, int64_t rows, int64_t cols, int64_t width) {
@@ -168,18 +166,7 @@ void copy_patch(Patch to, Patch from, int64_t rows, int64_t cols, int64_t width)
   if (!from.scattered && (cols == 1 || (to.col_stride == width && from.col_stride == width))) {
     return copy_rows(to, from, rows, cols * width);
   }
-  switch (width) {
-    case 1:
-      return copy_elements<uint8_t>(to, from, rows, cols);
-    case 2:
-      return copy_elements<uint16_t>(to, from, rows, cols);
-    case 4:
-      return copy_elements<uint32_t>(to, from, rows, cols);
-    case 8:
-      return copy_elements<uint64_t>(to, from, rows, cols);
-    default:
-      return copy_elements<Bytes16>(to, from, rows, cols);
-  }
+  dispatch_width(width, [&]<class T>() { copy_elements<T>(to, from, rows, cols); });
 }
 
 }  // namespace paddle_ops::cpu

@@ -52,7 +52,7 @@ struct Plan {
     int by;        // which of the two indices, or -1
     bool aligned;  // whether a whole pack is one load or store
     bool is_constant;
-    uint64_t value[2];
+    uint64_t value[kWidest / 8];
   } slot[N];
 
   struct Ids {

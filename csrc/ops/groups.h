@@ -112,14 +112,20 @@ void fill_named(const Array& out, const Array& x, const Groups& groups, const Ar
 struct ScatterOptions {
   Reduce reduce;
   bool include_self = true;
-  double alpha = 1;
-  bool floor = true;  // whether an integer mean rounds down, or toward zero
+  bool floor = true;            // whether an integer mean rounds down, or toward zero
+  std::optional<Buffer> alpha;  // one double, which multiplies the members of a sum
 
   bool selects() const { return reduce == Reduce::kMax || reduce == Reduce::kMin; }
+
+  const Array& alpha_or_one() const {
+    static const Constant<double> one(1);
+    return alpha ? static_cast<const Array&>(*alpha) : one;
+  }
 };
 
-ScatterOptions scatter_options(const std::string& reduce, bool include_self, double alpha,
-                               ScalarType dtype, bool floor = true);
+// `scale` is `alpha` as a tensor, for a number that changes between the runs of a compiled graph.
+ScatterOptions scatter_options(const std::string& reduce, bool include_self, ScalarType dtype,
+                               bool floor = true, double alpha = 1, const MaybeTensor& scale = {});
 
 // Reduces `values` into a copy of `x`. `out` is `x` itself or apart from every input.
 void scatter(const Buffer& out, const Array& x, const Groups& groups, const Array& values,

@@ -41,8 +41,7 @@ struct Quotient {
   ELEMENTWISE A operator()(T x, T y) const {
     if constexpr (is_complex<T>) {
       // Scaled, so that the squares stay in range.
-      const auto re = y.re < 0 ? -y.re : y.re, im = y.im < 0 ? -y.im : y.im;
-      const auto scale = re > im ? re : im;
+      const auto scale = magnitude(y);
       const T mirrored{y.re / scale, -y.im / scale};
       const auto norm = mirrored.re * y.re + (y.im / scale) * y.im;
       return divided(times(x, mirrored), norm);
@@ -57,6 +56,28 @@ template <class T>
 struct Selection {
   ELEMENTWISE T operator()(T x, uint8_t wins) const { return either(wins, x, T{}); }
 };
+
+// In these two a zero absorbs even inf and NaN, so that what has no part in a result, such as a
+// losing message, has none in its derivatives.
+template <class T>
+struct AbsorbingProduct {
+  ELEMENTWISE T operator()(T x, T y) const { return either((x == 0) | (y == 0), T{}, x * y); }
+};
+
+template <class T>
+struct AbsorbingQuotient {
+  ELEMENTWISE T operator()(T x, T y) const { return either(x == 0, T{}, x / y); }
+};
+
+template <class Term, class T>
+constexpr bool is_product =
+    std::is_same_v<Term, Product<T>> || std::is_same_v<Term, AbsorbingProduct<T>>;
+
+// Only derivatives use these, and only in sums.
+template <class Term, class T>
+constexpr bool is_internal =
+    std::is_same_v<Term, Selection<T>> || std::is_same_v<Term, AbsorbingProduct<T>> ||
+    std::is_same_v<Term, AbsorbingQuotient<T>>;
 
 // An array, and maybe an index that it is seen through.
 struct Source {
@@ -85,8 +106,7 @@ struct Message {
     }
     if (!groups) {
       require(Differentiable<T>, "only gradients are summed over features");
-      if constexpr (Differentiable<T> &&
-                    (sizeof...(inputs) == 1 || std::is_same_v<Term, Product<T>>)) {
+      if constexpr (Differentiable<T> && (sizeof...(inputs) == 1 || is_product<Term, T>)) {
         reduce<AddFor<T>>(term, Convert<T, Wide<T>>{}, {out, inputs...});
       } else if constexpr (Differentiable<T>) {  // only higher derivatives of div come here
         const Buffer messages = scratch(edges, sizeof(T));
@@ -98,7 +118,7 @@ struct Message {
     const Zero zero(sizeof(T));
     const Scatter<T, Term> call{out, zero, *groups, options, term, {inputs...}};
     if (options.reduce == Reduce::kAdd) return call.run_add();
-    if constexpr (!std::is_same_v<Term, Selection<T>>) {
+    if constexpr (!is_internal<Term, T>) {
       if (options.reduce == Reduce::kMean) return call.run_mean();
       if constexpr (Ordered<T>) {
         if (options.selects()) return call.run_extreme();
@@ -123,7 +143,7 @@ Tensor message(const Tensor& x_, const MaybeTensor& x_index, const MaybeTensor& 
   const Source y = !y_ ? x
                        : Source(op == "select" ? input(*y_) : input_like(*y_, x_buffer), y_index,
                                 axis, shape.size());
-  ScatterOptions options = scatter_options(reduce, false, 1, dtype, false);
+  ScatterOptions options = scatter_options(reduce, false, dtype, false);
   options.include_self = options.reduce == Reduce::kAdd;  // adding to zeros needs no counts
 
   const Buffer out = output(shape, dtype);
@@ -159,6 +179,8 @@ Tensor message(const Tensor& x_, const MaybeTensor& x_index, const MaybeTensor& 
     }
     if constexpr (Floating<T> && !is_half<T>) {
       if (op == "select") return call.run<T>(Selection<T>{}, x, y);
+      if (op == "absorbing_mul") return call.run<T>(AbsorbingProduct<T>{}, x, y);
+      if (op == "absorbing_div") return call.run<T>(AbsorbingQuotient<T>{}, x, y);
     }
     require(false, "the op is unknown, or not supported for this dtype");
   });

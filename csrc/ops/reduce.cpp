@@ -1,5 +1,5 @@
 // Reductions along axes, and their derivative where it is a constant linear map.
-#include "ops/tensors.h"
+#include "ops/product.h"
 
 namespace paddle_ops {
 namespace {
@@ -98,6 +98,17 @@ void sum_or_mean(Reduce kind, const Array& out, const Array& x, int64_t count, i
 }
 
 template <class T>
+void multiply(const Array& out, const Array& x) {
+  if constexpr (is_integer<T>) {
+    reduce_to<Mul<int64_t>, int64_t>(Itself<T>{}, {out, x});
+  } else {
+    in_enough_range<T, Wide<T>>([&]<class A>() {
+      reduce_to<std::conditional_t<is_unbounded<A>, Mul<A>, MulFor<T>>, T>(Itself<T>{}, {out, x});
+    });
+  }
+}
+
+template <class T>
 void run(Reduce kind, const Array& out, const Array& x, int64_t count, int64_t repeats) {
   switch (kind) {
     case Reduce::kAdd:
@@ -108,8 +119,7 @@ void run(Reduce kind, const Array& out, const Array& x, int64_t count, int64_t r
       }
       return sum_or_mean<T, T>(kind, out, x, count, repeats);
     case Reduce::kMul:
-      return reduce_to<Mul<Wide<T>>, std::conditional_t<is_integer<T>, int64_t, T>>(Itself<T>{},
-                                                                                    {out, x});
+      return multiply<T>(out, x);
     case Reduce::kAll:
       if (count == 0) return copy(out, Constant<uint8_t>(1));
       return reduce_to<Min<uint8_t>, uint8_t>(IsNonzero<T>{}, {out, x});

@@ -38,11 +38,7 @@ void run(const Array& out, const Array& x, const Groups& groups, const Array& va
     case Reduce::kAdd:
       return call.run_add();
     case Reduce::kMul:
-      if constexpr (is_half<T>) {
-        return call.template run_widened<Mul<float>>();
-      } else {
-        return call.template run_direct<Mul<T>>();
-      }
+      return call.run_mul();
     case Reduce::kMean:
       return call.run_mean();
     default:
@@ -51,20 +47,21 @@ void run(const Array& out, const Array& x, const Groups& groups, const Array& va
 }
 
 Tensor scatter_op(const Tensor& x_, const Tensor& index, const Tensor& values_, int64_t axis,
-                  Text reduce_, bool include_self, double alpha, bool signed_ids, bool floor) {
+                  Text reduce_, bool include_self, double alpha, bool signed_ids, bool floor,
+                  const MaybeTensor& scale) {
   const std::string reduce = take(reduce_);
   const DeviceScope scope(x_);
   const Buffer x = input(x_), values = input_like(values_, x);
   const Groups groups(input(index), axis, x.sizes, {values.sizes}, signed_ids);
   const Buffer out = output(groups.cells, x_.scalar_type());
   scatter(out, x, groups, values,
-          scatter_options(reduce, include_self, alpha, x_.scalar_type(), floor));
+          scatter_options(reduce, include_self, x_.scalar_type(), floor, alpha, scale));
   return out.tensor;
 }
 
 void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, const Tensor& values_,
                   int64_t axis, Text reduce_, bool include_self, double alpha, bool signed_ids,
-                  bool floor) {
+                  bool floor, const MaybeTensor& scale) {
   const std::string reduce = take(reduce_);
   const DeviceScope scope(out_);
   const Buffer out = target(out_, input(x_).sizes, input(x_));
@@ -75,7 +72,7 @@ void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, con
   require(groups.cells == out.sizes, "out does not have the result's shape");
   check(groups.index);
   scatter(out, x, groups, values,
-          scatter_options(reduce, include_self, alpha, x_.scalar_type(), floor));
+          scatter_options(reduce, include_self, x_.scalar_type(), floor, alpha, scale));
 }
 
 Tensor gather_vjp(const Tensor& grad_, const Tensor& index, int64_t axis, const Ints& shape) {
@@ -96,17 +93,25 @@ void fill_named(const Array& out, const Array& x, const Groups& groups, const Ar
   assign(out, groups.index, constant);
 }
 
-ScatterOptions scatter_options(const std::string& name, bool include_self, double alpha,
-                               ScalarType dtype, bool floor) {
+ScatterOptions scatter_options(const std::string& name, bool include_self, ScalarType dtype,
+                               bool floor, double alpha, const MaybeTensor& scale) {
   const Reduce reduce = parse_reduce(name, dtype);
   require(reduce != Reduce::kAll && reduce != Reduce::kAny, "the reduction is unknown");
   dispatch(dtype, [&]<class T>() {
     require(Ordered<T> || (reduce != Reduce::kMax && reduce != Reduce::kMin),
             "complex numbers have no order");
-    require(alpha == 1 || (reduce == Reduce::kAdd && Differentiable<T>),
+    require((alpha == 1 && !scale) || (reduce == Reduce::kAdd && Differentiable<T>),
             "alpha is for floating or complex sums");
   });
-  return {reduce, include_self && reduce != Reduce::kAssign, alpha, floor};
+  ScatterOptions options{reduce, include_self && reduce != Reduce::kAssign, floor};
+  if (scale) {
+    require(alpha == 1 && scale->dim() == 0 && scale->scalar_type() == ScalarType::Double,
+            "scale is a 0-d float64 tensor in place of alpha");
+    options.alpha = copy_of(input(*scale));  // which no write can reach
+  } else if (alpha != 1) {
+    options.alpha = filled(Shape(), alpha);
+  }
+  return options;
 }
 
 void scatter(const Buffer& out, const Array& x, const Groups& groups, const Array& values,

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "ops/groups.h"
+#include "ops/product.h"
 
 namespace paddle_ops {
 
@@ -13,8 +13,7 @@ template <class C, class T, class Count>
 struct Finish {
   using Acc = typename C::Acc;
   bool include_self;
-  double alpha;
-  ELEMENTWISE void operator()(T& out, T x, Acc acc, Count count) const {
+  ELEMENTWISE void operator()(T& out, T x, Acc acc, Count count, double alpha) const {
     if constexpr (std::is_same_v<C, Add<Wide<T>>>) acc = scaled(acc, alpha);
     const T result = cast<T>(C::combine(either(include_self, cast<Acc>(x), C::identity()), acc));
     out = either(count, result, x);
@@ -50,20 +49,6 @@ template <class C, class T>
 struct UnlessIdentity {
   ELEMENTWISE void operator()(T& out, T acc, T x) const { out = acc == C::identity() ? x : acc; }
 };
-
-template <class T>
-struct IsBeyond {
-  T limit;
-  ELEMENTWISE int32_t operator()(T x) const { return !((x <= limit) & (x >= -limit)); }
-};
-
-// Whether no element is beyond `limit` on either side, nor NaN. Only for back ends that can look.
-template <class T>
-bool is_within(const Array& array, T limit) {
-  Constant<int32_t> found(0);
-  reduce<Max<int32_t>>(IsBeyond<T>{limit}, Convert<int32_t, int32_t>{}, {found, array});
-  return !found.value;
-}
 
 // Reduces term(inputs...) into a copy of x, whose elements are T's.
 template <class T, class Term>
@@ -121,9 +106,10 @@ struct Scatter {
     const Buffer acc = filled(out.sizes, C::identity());
     fold<C>(term, acc);
     const auto finish = [&]<class Count>(const Array& counts) {
-      map(Finish<C, T, Count>{options.include_self, options.alpha}, {out, x, acc, counts});
+      map(Finish<C, T, Count>{options.include_self}, {out, x, acc, counts, options.alpha_or_one()});
     };
-    if (options.include_self && options.alpha == 1) {  // an identity changes nothing, so no counts
+    // Adding the identity changes nothing, so that needs no counts.
+    if (options.reduce == Reduce::kAdd && options.include_self && !options.alpha) {
       return finish.template operator()<int32_t>(Constant<int32_t>(1));
     }
     dispatch_count(index.length(), [&]<class Count>() {
@@ -134,7 +120,7 @@ struct Scatter {
   void run_add() const {
     if constexpr (is_integer<T>) {
       run_direct<Add<T>>();
-    } else if (options.alpha != 1) {
+    } else if (options.alpha) {
       run_widened<Add<Wide<T>>>();
     } else if constexpr (std::is_same_v<T, Wide<T>>) {
       run_direct<Add<T>>();
@@ -147,6 +133,29 @@ struct Scatter {
         if (terms > 1 || !kIsPlain) return run_widened<Add<float>>();
       }
       if constexpr (!is_half<T> || kIsPlain) run_direct<Add<T>>();
+    }
+  }
+
+  void run_mul() const {
+    if constexpr (is_integer<T>) {
+      run_direct<Mul<T>>();
+    } else {
+      // An attempt that fails in place must be undone.
+      const bool undoes = kCanLook && same_elements(out, x), sparse = groups.is_sparse();
+      std::optional<Buffer> before;
+      in_enough_range<T>([&]<class A>() {
+        if (before) {
+          sparse ? assign(out, index, *before) : copy(out, *before);
+        } else if (undoes) {
+          before = scratch(sparse ? groups.members : out.sizes, out.width);
+          copy(*before, sparse ? through(x, index) : x);
+        }
+        if constexpr (std::is_same_v<A, T>) {
+          run_direct<Mul<T>>();
+        } else {
+          run_widened<Mul<A>>();
+        }
+      });
     }
   }
 
@@ -172,13 +181,10 @@ struct Scatter {
       };
       // Short sums are accurate in float32 too, and twice as fast, unless they overflow.
       if constexpr (kCanLook && std::is_same_v<Arithmetic<T>, float> && sizeof(Count) == 4) {
-        const auto is_finite = [](const Array& totals) {
-          return is_within(totals, std::numeric_limits<float>::max());
-        };
         const bool is_worth_it =
             numel(groups.members) >= 8 * numel(index.ids.sizes) && index.length() >= 4 * index.size;
         if (is_worth_it && is_within<Count>(counts, kShortSum) &&
-            by.template operator()<float>(is_finite))
+            by.template operator()<float>(is_finite<float>))
           return;
       }
       by.template operator()<MeanAcc<T>>([](const Array&) { return true; });
@@ -193,7 +199,7 @@ struct Scatter {
       const Array& values = *inputs[0].array;
       const bool pays = !options.include_self && !groups.shares_ids() && !groups.is_sparse() &&
                         numel(values.sizes) <= numel(groups.members);
-      if (pays && !same_elements(out, x) && is_within(values, std::numeric_limits<T>::max())) {
+      if (pays && !same_elements(out, x) && is_finite<T>(values)) {
         copy(out, Constant<T>(C::identity()));
         fold<C>(term, out);
         return map(UnlessIdentity<C, T>{}, {out, out, x});

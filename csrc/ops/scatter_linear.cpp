@@ -61,8 +61,7 @@ struct ShareOfMean {
 
 template <class T>
 struct Scale {
-  double alpha;
-  ELEMENTWISE void operator()(T& out, T x) const { out = scaled(x, alpha); }
+  ELEMENTWISE void operator()(T& out, T x, double alpha) const { out = scaled(x, alpha); }
 };
 
 template <class T>
@@ -92,11 +91,12 @@ Point point_of(const ScatterOptions& options, const MaybeTensor& x, const MaybeT
 
 Tensor scatter_jvp(const Tensor& dx_, const Tensor& dvalues_, const Tensor& index,
                    const MaybeTensor& x, const MaybeTensor& values, const MaybeTensor& result,
-                   int64_t axis, Text reduce_, bool include_self, double alpha) {
+                   int64_t axis, Text reduce_, bool include_self, double alpha,
+                   const MaybeTensor& scale) {
   const std::string reduce = take(reduce_);
   const DeviceScope scope(dx_);
   const ScalarType dtype = dx_.scalar_type();
-  const ScatterOptions options = scatter_options(reduce, include_self, alpha, dtype);
+  const ScatterOptions options = scatter_options(reduce, include_self, dtype, true, alpha, scale);
   const Buffer dx = input(dx_), dvalues = input_like(dvalues_, dx);
   const Point point = point_of(options, x, values, result, dx);
   const Groups all(input(index), axis, loop_shape({dx, point.result}),
@@ -147,9 +147,9 @@ struct Transpose {
     } else if (need_x) {
       copy(grad_x, grad);
     }
-    if (need_values && options.alpha == 1) copy(grad_values, through(mean ? grad_x : grad, index));
-    if (need_values && options.alpha != 1) {
-      map(Scale<T>{options.alpha}, {grad_values, through(grad, index)});
+    if (need_values && !options.alpha) copy(grad_values, through(mean ? grad_x : grad, index));
+    if (need_values && options.alpha) {
+      map(Scale<T>{}, {grad_values, through(grad, index), *options.alpha});
     }
     if (need_x && !options.include_self) fill_named(grad_x, grad_x, groups, Zero(grad.width));
   }
@@ -171,11 +171,11 @@ std::tuple<Tensor, Tensor> scatter_vjp(const Tensor& grad_, const Tensor& index,
                                        const MaybeTensor& x, const MaybeTensor& values,
                                        const MaybeTensor& result, int64_t axis, Text reduce_,
                                        bool include_self, double alpha, bool need_x,
-                                       bool need_values) {
+                                       bool need_values, const MaybeTensor& scale) {
   const std::string reduce = take(reduce_);
   const DeviceScope scope(grad_);
   const ScalarType dtype = grad_.scalar_type();
-  const ScatterOptions options = scatter_options(reduce, include_self, alpha, dtype);
+  const ScatterOptions options = scatter_options(reduce, include_self, dtype, true, alpha, scale);
   const Buffer grad = input(grad_);
   const Point point = point_of(options, x, values, result, grad);
   const Groups all(input(index), axis, loop_shape({grad, point.result}), {point.values.sizes});

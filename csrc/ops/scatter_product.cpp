@@ -5,7 +5,7 @@
 // of the full set is the k-th derivative. A subset is a bit mask here.
 #include <bit>
 
-#include "ops/groups.h"
+#include "ops/product.h"
 
 namespace paddle_ops {
 namespace {
@@ -106,27 +106,32 @@ std::vector<Array> unstack(const MaybeTensor& directions, const Buffer& like) {
   return each;
 }
 
-struct Factors {
-  Factors(const Tensor& x_, const Tensor& values_, const MaybeTensor& dx_,
-          const MaybeTensor& dvalues_)
-      : x(input(x_)),
-        values(input_like(values_, x)),
-        dx(unstack(dx_, x)),
-        dvalues(unstack(dvalues_, x)) {
-    require(dx.size() == dvalues.size(), "dx and dvalues need equally many directions");
-  }
+Factors factors_of(const Buffer& x, const Tensor& values, const MaybeTensor& dx,
+                   const MaybeTensor& dvalues) {
+  Factors factors{x, input_like(values, x), unstack(dx, x), unstack(dvalues, x)};
+  require(factors.dx.size() == factors.dvalues.size(),
+          "dx and dvalues need equally many directions");
+  return factors;
+}
 
-  // `cells` is one more operand with an element for each cell.
-  Groups groups(const Tensor& index, int64_t axis, const Array& cells) const {
-    const Shape shape = loop_shape({x, cells, dx.empty() ? x : dx[0]});
-    require(shape.size() == x.rank(), "an operand has more dimensions than x");
-    return Groups(input(index), axis, shape,
-                  {values.sizes, (dvalues.empty() ? values : dvalues[0]).sizes});
-  }
+// `cells` is one more operand with an element for each cell.
+Groups groups_of(const Factors& factors, const Tensor& index, int64_t axis, const Array& cells) {
+  const auto& [x, values, dx, dvalues] = factors;
+  const Shape shape = loop_shape({x, cells, dx.empty() ? x : dx[0]});
+  require(shape.size() == x.rank(), "an operand has more dimensions than x");
+  return Groups(input(index), axis, shape,
+                {values.sizes, (dvalues.empty() ? values : dvalues[0]).sizes});
+}
 
-  Buffer x, values;
-  std::vector<Array> dx, dvalues;
-};
+// The coefficient of a set that a factor has no term for.
+template <class T>
+ELEMENTWISE T absent() {
+  if constexpr (is_unbounded<T>) {
+    return T::absent();
+  } else {
+    return T{};
+  }
+}
 
 // Multiplies each cell's members into `start` + `dstart`, in order or `backwards`. Returns each
 // coefficient as it was before each member, and leaves the last coefficient of the whole in `top`.
@@ -136,14 +141,13 @@ std::vector<Buffer> running_products(const Array& top, const Array& start,
                                      const Groups& groups, bool backwards) {
   const auto turned = [&](const Array& a) { return backwards ? a.flipped(groups.index.dim) : a; };
   const Index index = backwards ? groups.index.flipped() : groups.index;
-  const Zero zero(sizeof(T));
-  const Constant<T> one(cast<T>(1));
+  const Constant<T> zero(absent<T>()), one(cast<T>(1));
   std::vector<Buffer> before;
   for (uint32_t set = 0; set < 1u << factors.dvalues.size(); ++set) {
     const int first = std::countr_zero(set);
     const bool single = std::has_single_bit(set);
     copy(top, set == 0 ? start : single && !dstart.empty() ? dstart[first] : zero);
-    before.push_back(output(groups.members, factors.x.tensor.scalar_type()));
+    before.push_back(scratch(groups.members, sizeof(T)));
     const Array out = turned(before[set]), values = turned(factors.values);
     if (set == 0) {
       scan(Running<T>{}, {through(top, index), out, values});
@@ -169,48 +173,92 @@ Buffer jets_of(const Groups& groups, const Array& value, const Array& direction)
   return jets;
 }
 
-// Each of these sets `grad_x` and returns the gradient of the values.
-
 template <class T>
-Buffer others_of_values(const Array& grad_x, const Array& grad, const Factors& factors,
-                        const Groups& groups) {
-  const Buffer out = running_products<T>(grad_x, factors.x, {}, factors, groups, false)[0];
-  const int64_t dim = groups.index.dim;
-  copy(grad_x, grad);
-  scan(RunningOthers<T>{}, {through(grad_x, groups.index.flipped()), out.flipped(dim),
-                            factors.values.flipped(dim), out.flipped(dim)});
-  return out;
+void tangent(const Array& out, const Factors& factors, const Groups& groups) {
+  if constexpr (std::is_floating_point_v<T>) {
+    if (factors.dx.size() == 1) {
+      const Buffer jets = jets_of<T>(groups, factors.x, factors.dx[0]);
+      accumulate<MulJets<T>>(JetOf<T>{},
+                             {through(jets, groups.index), factors.values, factors.dvalues[0]});
+      return map(Slope<T>{}, {out, jets});
+    }
+  }
+  running_products<T>(out, factors.x, factors.dx, factors, groups, false);
 }
 
+// For each factor, `grad` times all the others.
 template <class T>
-Buffer others_of_jets(const Array& grad_x, const Array& grad, const Factors& factors,
-                      const Groups& groups) {
-  const Buffer out = output(groups.members, factors.x.tensor.scalar_type());
-  const Buffer before = scratch(groups.members, sizeof(T));
-  const Buffer jets = jets_of<T>(groups, factors.x, factors.dx[0]);
-  const Array &values = factors.values, &directions = factors.dvalues[0];
-  scan(RunningJet<T>{}, {through(jets, groups.index), before, out, values, directions});
-  const int64_t dim = groups.index.dim;
-  map(MakeJet<T>{}, {jets, grad, Zero(sizeof(T))});
-  scan(RunningOtherJets<T>{},
-       {through(jets, groups.index.flipped()), out.flipped(dim), values.flipped(dim),
-        directions.flipped(dim), before.flipped(dim), out.flipped(dim)});
-  map(Slope<T>{}, {grad_x, jets});
-  return out;
-}
-
-template <class T>
-Buffer others_of_any(const Array& grad_x, const Array& grad, const Factors& factors,
-                     const Groups& groups) {
+void gradients(const Array& grad_x, const Array& out, const Array& grad, const Factors& factors,
+               const Groups& groups) {
+  const Index &forwards = groups.index, backwards = forwards.flipped();
+  const auto back = [&](const Array& a) { return a.flipped(forwards.dim); };
+  const Array& values = factors.values;
+  if (factors.dx.empty()) {
+    copy(grad_x, factors.x);
+    scan(Running<T>{}, {through(grad_x, forwards), out, values});
+    copy(grad_x, grad);
+    return scan(RunningOthers<T>{},
+                {through(grad_x, backwards), back(out), back(values), back(out)});
+  }
+  if constexpr (std::is_floating_point_v<T>) {
+    if (factors.dx.size() == 1) {
+      const Buffer before = scratch(groups.members, sizeof(T));
+      const Buffer jets = jets_of<T>(groups, factors.x, factors.dx[0]);
+      const Array& directions = factors.dvalues[0];
+      scan(RunningJet<T>{}, {through(jets, forwards), before, out, values, directions});
+      map(MakeJet<T>{}, {jets, grad, Zero(sizeof(T))});
+      scan(RunningOtherJets<T>{}, {through(jets, backwards), back(out), back(values),
+                                   back(directions), back(before), back(out)});
+      return map(Slope<T>{}, {grad_x, jets});
+    }
+  }
   const auto before = running_products<T>(grad_x, factors.x, factors.dx, factors, groups, false);
   const auto after = running_products<T>(grad_x, grad, {}, factors, groups, true);
-  const Array& out = before.back();
-  const Zero zero(sizeof(T));
+  const Constant<T> zero(absent<T>());
   for (size_t set = 0; set < after.size(); ++set) {
     map(MultiplyAdd<T>{}, {out, before[after.size() - 1 - set], after[set], set ? out : zero});
   }
-  return before.back();
 }
+
+// A factor that does not move along a direction adds no term, even beside an infinite one.
+template <class A, class T>
+struct Direction {
+  ELEMENTWISE A operator()(T x) const { return either(magnitude(x) == 0, absent<A>(), cast<A>(x)); }
+};
+
+// Operands and results of T's, as arrays of A's: themselves, or else copies.
+template <class A, class T>
+class InType {
+ public:
+  Array operand(const Array& array, bool is_direction = false) {
+    if constexpr (std::is_same_v<A, T>) {
+      return array;
+    } else {
+      const Array wide = memory_.emplace_back(scratch(array.sizes, sizeof(A)));
+      is_direction ? map(Store<A, Direction<A, T>>{}, {wide, array})
+                   : map(Convert<A, T>{}, {wide, array});
+      return wide;
+    }
+  }
+
+  Factors operands(const Factors& factors) {
+    Factors result{operand(factors.x), operand(factors.values)};
+    for (const Array& d : factors.dx) result.dx.push_back(operand(d, true));
+    for (const Array& d : factors.dvalues) result.dvalues.push_back(operand(d, true));
+    return result;
+  }
+
+  Array result(const Array& out) {
+    return std::is_same_v<A, T> ? out : memory_.emplace_back(scratch(out.sizes, sizeof(A)));
+  }
+
+  static void store(const Array& out, const Array& result) {
+    if constexpr (!std::is_same_v<A, T>) map(Convert<T, A>{}, {out, result});
+  }
+
+ private:
+  std::vector<Buffer> memory_;
+};
 
 template <class T>
 concept FullPrecision = Differentiable<T> && !is_half<T>;
@@ -219,41 +267,43 @@ concept FullPrecision = Differentiable<T> && !is_half<T>;
 Tensor scatter_product_jvp(const Tensor& x, const Tensor& values, const MaybeTensor& dx,
                            const MaybeTensor& dvalues, const Tensor& index, int64_t axis) {
   const DeviceScope scope(x);
-  const Factors factors(x, values, dx, dvalues);
-  const Groups groups = factors.groups(index, axis, factors.x);
+  const Factors factors = factors_of(input(x), values, dx, dvalues);
+  const Groups groups = groups_of(factors, index, axis, factors.x);
   const Buffer out = output(groups.cells, x.scalar_type());
   dispatch_some(x.scalar_type(), [&]<FullPrecision T>() {
-    if constexpr (Floating<T>) {
-      if (factors.dx.size() == 1) {
-        const Buffer jets = jets_of<T>(groups, factors.x, factors.dx[0]);
-        accumulate<MulJets<T>>(JetOf<T>{},
-                               {through(jets, groups.index), factors.values, factors.dvalues[0]});
-        return map(Slope<T>{}, {out, jets});
-      }
-    }
-    running_products<T>(out, factors.x, factors.dx, factors, groups, false);
+    if (tangent_by_division(out, factors, groups)) return;
+    in_enough_range<T>([&]<class A>() {
+      InType<A, T> in;
+      const Array result = in.result(out);
+      tangent<A>(result, in.operands(factors), groups);
+      in.store(out, result);
+    });
   });
   return out.tensor;
 }
 
-// The gradient of sum(grad * that derivative): for each factor, grad times all the others.
+// The gradient of sum(grad * that derivative).
 std::tuple<Tensor, Tensor> scatter_product_vjp(const Tensor& grad_, const Tensor& x,
                                                const Tensor& values, const MaybeTensor& dx,
-                                               const MaybeTensor& dvalues, const Tensor& index_,
+                                               const MaybeTensor& dvalues, const Tensor& index,
                                                int64_t axis) {
   const DeviceScope scope(x);
-  const Factors factors(x, values, dx, dvalues);
-  const Buffer grad = input_like(grad_, factors.x);
-  const Groups groups = factors.groups(index_, axis, grad);
+  const Factors factors = factors_of(input(x), values, dx, dvalues);
+  const Buffer grad = input_like(grad_, input(x));
+  const Groups groups = groups_of(factors, index, axis, grad);
   const Buffer grad_x = output(groups.cells, x.scalar_type());
-  auto others = others_of_any<float>;
+  const Buffer grad_values = output(groups.members, x.scalar_type());
   dispatch_some(x.scalar_type(), [&]<FullPrecision T>() {
-    others = factors.dx.empty() ? others_of_values<T> : others_of_any<T>;
-    if constexpr (Floating<T>) {
-      if (factors.dx.size() == 1) others = others_of_jets<T>;
-    }
+    if (gradients_by_division(grad_x, grad_values, grad, factors, groups)) return;
+    in_enough_range<T>([&]<class A>() {
+      InType<A, T> in;
+      const Array of_x = in.result(grad_x), of_values = in.result(grad_values);
+      gradients<A>(of_x, of_values, in.operand(grad), in.operands(factors), groups);
+      in.store(grad_x, of_x);
+      in.store(grad_values, of_values);
+    });
   });
-  return {grad_x.tensor, others(grad_x, grad, factors, groups).tensor};
+  return {grad_x.tensor, grad_values.tensor};
 }
 
 }  // namespace

@@ -6,15 +6,16 @@ namespace paddle_ops {
 namespace {
 
 template <class T>
-struct ZeroIfInfinite {
-  ELEMENTWISE void operator()(T& out, T x) const {
-    out = (x == Format<T>::kInfinity) | (x == -Format<T>::kInfinity) ? 0 : x;
-  }
+struct ZeroIfMasked {
+  ELEMENTWISE void operator()(T& out, T x) const { out = x == -Format<T>::kInfinity ? 0 : x; }
 };
 
+// Members at +inf have the power 1, like any that equal their max.
 template <class T>
 struct Power {
-  ELEMENTWISE T operator()(T x, T shift) const { return exponential(x - shift); }
+  ELEMENTWISE T operator()(T x, T shift) const {
+    return exponential(either(x == shift, T(0), x - shift));
+  }
 };
 
 // A sum is at least 1, unless its group is all -inf.
@@ -41,7 +42,7 @@ template <class T>
 Buffer sum_powers(const Array& powers, const Buffer& sums, const Array& x, const Groups& groups) {
   const Buffer shifts = filled(groups.cells, Max<T>::identity());
   accumulate<Max<T>>(Itself<T>{}, {through(shifts, inspected(groups.index)), x});
-  map(ZeroIfInfinite<T>{}, {shifts, shifts});
+  map(ZeroIfMasked<T>{}, {shifts, shifts});
   map(Store<T, Power<T>>{}, {powers, x, through(shifts, groups.index)});
   scatter(sums, Zero(sizeof(T)), groups, powers, {Reduce::kAdd});
   return shifts;

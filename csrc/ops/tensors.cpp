@@ -112,6 +112,12 @@ Buffer output_like(const Shape& shape, ScalarType dtype,
 Buffer no_output(ScalarType dtype) { return output(Shape(1, 0), dtype); }
 
 Buffer scratch(const Shape& shape, int64_t width, bool sparse) {
+  if (width == kWidest) {  // no dtype is so wide
+    Shape halves = shape;
+    halves.push_back(2);
+    const Buffer memory = scratch(halves, kWidest / 2, sparse);
+    return {contiguous_array(memory.data, width, shape), memory.tensor};
+  }
   const ScalarType dtype = width == 1   ? ScalarType::Byte
                            : width == 2 ? ScalarType::Short
                            : width == 4 ? ScalarType::Int

@@ -68,6 +68,25 @@ inline Buffer positions_along(const Index& index) {
   return result;
 }
 
+template <class T>
+struct IsBeyond {
+  T limit;
+  ELEMENTWISE int32_t operator()(T x) const { return !((x <= limit) & (x >= -limit)); }
+};
+
+// Whether no element is beyond `limit` on either side, nor NaN. Only for back ends that can look.
+template <class T>
+bool is_within(const Array& array, T limit) {
+  Constant<int32_t> found(0);
+  reduce<Max<int32_t>>(IsBeyond<T>{limit}, Convert<int32_t, int32_t>{}, {found, array});
+  return !found.value;
+}
+
+template <class T>
+bool is_finite(const Array& array) {
+  return is_within(array, std::numeric_limits<T>::max());
+}
+
 // Zero, in any dtype of this width.
 struct Zero : Constant<Complex<double>> {
   explicit Zero(int64_t bytes) : Constant({}) { width = bytes; }

@@ -1,4 +1,7 @@
-"""Derivatives of a product along axes: one axis at a time, each a scatter into a single cell."""
+"""Derivatives of a product along axes: those of a scatter into a single cell.
+
+All the axes become one, since the products along some of them may be out of range.
+"""
 
 import math
 
@@ -7,63 +10,45 @@ from torch import Tensor
 
 from paddle_ops._primitives import product
 from paddle_ops._primitives.dispatch import is_eager
-from paddle_ops._primitives.shapes import Shape, reduced_shape, widened
-from paddle_ops._primitives.spread import reduce_by_name
-
-ENOUGH_LANES = 32
+from paddle_ops._primitives.shapes import Shape, reduced_shape
 
 
-def as_scatter(x: Tensor, axis: int) -> tuple[product.Pair, Tensor, int]:
-    """The point, the index and the axis."""
-    index = x.new_zeros((), dtype=torch.int64).expand(x.shape[axis])
-    return (x.new_ones([1] * x.dim()), x), index, axis
+class Rows:
+    """Sees arrays of x's shape as [outer, factors, inner]: in place, where x's layout allows."""
+
+    def __init__(self, x: Tensor, axes: Shape) -> None:
+        axes = [axis % x.dim() for axis in axes]
+        order = list(range(x.dim()))
+        if is_eager():  # a compiled graph should not depend on strides
+            order.sort(key=lambda d: -(x.stride(d) or math.inf))
+        last = max((order.index(axis) for axis in axes), default=0)
+        outer, inner = ([d for d in part if d not in axes] for part in (order[:last], order[last:]))
+        parts = outer, [d for d in order if d in axes], inner
+        self.order = [d for part in parts for d in part]
+        self.members, self.cells = x.shape, reduced_shape(x.shape, axes, True)
+        self.sizes = [math.prod(x.shape[d] for d in part) for part in parts]
+        self.point = x.new_ones(1, 1, 1), self.of_members(x)
+        self.index = x.new_zeros((), dtype=torch.int64).expand(self.sizes[1])
+
+    def of_members(self, x: Tensor) -> Tensor:
+        return x.permute(self.order).reshape(self.sizes)
+
+    def of_cells(self, x: Tensor) -> Tensor:
+        return x.reshape(self.cells).permute(self.order).reshape(self.sizes[0], 1, self.sizes[2])
+
+    def restored(self, x: Tensor, shape: Shape) -> Tensor:
+        back = [self.order.index(d) for d in range(len(shape))]
+        return x.reshape([shape[d] for d in self.order]).permute(back)
 
 
 def tangent(x: Tensor, axes: Shape, dx: Tensor) -> Tensor:
     """With the reduced axes kept."""
-    dtype, x, dx = x.dtype, widened(x), widened(dx)
-    for axis in axes:
-        point, index, _ = as_scatter(x, axis)
-        dx = product.tangent(point, (torch.zeros_like(point[0]), dx), index, axis)
-        if axis != axes[-1]:
-            x = reduce_by_name(x, [axis], "mul", True)
-    return dx.to(dtype)
+    rows = Rows(x, axes)
+    direction = x.new_zeros(1, 1, 1), rows.of_members(dx)
+    return rows.restored(product.tangent(rows.point, direction, rows.index, 1), rows.cells)
 
 
 def gradient(x: Tensor, axes: Shape, grad: Tensor) -> Tensor:
-    grad = widened(grad).reshape(reduced_shape(x.shape, axes, True))
-    if not axes:
-        return grad
-    # Work in memory order, where the last dimensions are the ones that vectorise.
-    strides = x.stride()
-    order = sorted(range(x.dim()), key=lambda d: -(strides[d] or math.inf))
-    back = [order.index(d) for d in range(x.dim())]
-    moved = sorted(back[axis] for axis in axes)
-    return others(widened(x).permute(order), moved, grad.permute(order)).permute(back)
-
-
-def others(x: Tensor, axes: list[int], grad: Tensor) -> Tensor:
-    """The gradient for ascending axes. The first gets its own from the products along it."""
-    axis, *rest = axes
-    if rest:
-        grad = others(reduce_by_name(x, [axis], "mul", True), rest, grad)
-    # The split depends on the sizes, which a compiled graph should not.
-    lanes = lanes_for(x.shape[axis], math.prod(x.shape[axis + 1 :])) if is_eager() else 1
-    if lanes == 1:
-        return product.gradient(grad, *as_scatter(x, axis))[1]
-    # Running products along a lone axis are serial. Fold it into two, so that lanes run abreast.
-    length = x.shape[axis]
-    if length % lanes:
-        padding = x.new_ones(*x.shape[:axis], -length % lanes, *x.shape[axis + 1 :])
-        x = torch.cat([x, padding], axis)
-    folded = x.reshape(*x.shape[:axis], x.shape[axis] // lanes, lanes, *x.shape[axis + 1 :])
-    result = others(folded, [axis, axis + 1], grad.unsqueeze(axis)).reshape(x.shape)
-    return result.narrow(axis, 0, length) if length % lanes else result
-
-
-def lanes_for(length: int, inner: int) -> int:
-    """Into how many lanes to fold an axis that has `inner` elements behind it."""
-    most = min(4096 // max(inner, 1), length // 8)
-    if 0 in (length, inner) or inner >= ENOUGH_LANES or most < 16:
-        return 1
-    return next((n for n in range(most, max(most // 8, 15), -1) if length % n == 0), most)
+    rows = Rows(x, axes)
+    result = product.gradient(rows.of_cells(grad), rows.point, rows.index, 1)[1]
+    return rows.restored(result, rows.members)

@@ -5,7 +5,7 @@ torch.compile and nested torch.func transforms all see one differentiable operat
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,6 +19,7 @@ from paddle_ops._library import why_no_kernels
 from paddle_ops._primitives.onnx_forms import export_form
 
 Context = Any  # torch's class for `ctx` declares neither its own attributes nor ours
+F = TypeVar("F", bound=Callable[..., Any])
 Gradients = tuple[Tensor | None, ...]
 BatchDims = Sequence[int | None]
 
@@ -34,6 +35,7 @@ _below_autograd = torch._C._AutoDispatchBelowAutograd
 _is_transforming = torch._C._are_functorch_transforms_active
 _is_legacy_batched = torch._C._functorch.is_legacy_batchedtensor
 _is_grad_enabled = torch.is_grad_enabled
+is_jit_tracing = torch._C._get_tracing_state
 
 
 class Rule(torch.autograd.Function):
@@ -81,13 +83,35 @@ def is_eager() -> bool:
     return not (is_compiling() or _is_transforming())
 
 
+def constant_when_compiled(function: F) -> F:
+    """torch.compiler.assume_constant_result, without the second it takes to import Dynamo."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+@constant_when_compiled  # Dynamo's own answer is always no
 def is_exporting_onnx() -> bool:
     return torch.onnx.is_in_onnx_export()
 
 
-# What torch.compiler.assume_constant_result does, without the second it takes to import Dynamo.
-# Dynamo's own answer is always no.
-is_exporting_onnx._dynamo_marked_constant = True  # type: ignore[attr-defined]
+def refuse_jit_trace(name: str) -> NoReturn:
+    raise NotImplementedError(
+        f"{name}: torch.jit.trace and torch.onnx.export(dynamo=False) would freeze sizes and drop "
+        "writes; use torch.export, or torch.onnx.export(dynamo=True)"
+    )
+
+
+def viewed_tensors(x: Tensor) -> list[Tensor]:
+    """The tensors of the graph being traced that x is a view of, from the first to x itself."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    slots = get_proxy_mode().tracer.tensor_tracker  # type: ignore[union-attr]
+    tensors = {slot.proxy.node: tensor for tensor, slot in slots.items()}
+    chain, node = [x], slots[x].proxy.node if x in slots else None
+    while node and node.args and isinstance(node := node.args[0], torch.fx.Node):
+        if node in tensors and shares_storage(tensors[node], x):
+            chain.insert(0, tensors[node])
+    return chain
 
 
 def is_plain_reverse_mode(tensor: Tensor) -> bool:
@@ -144,6 +168,7 @@ def _define_native(schema: str, fake: Callable[..., Any]) -> Any:
 
     torch.library.register_fake(op, without_memory, lib=LIBRARY)
     LIBRARY.impl(op, without_kernel, "CompositeExplicitAutograd")
+    LIBRARY.impl(op, lambda *args: refuse_jit_trace(op.name()), "Tracer")
     return op
 
 
@@ -188,7 +213,7 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
     kernel = rule.kernel = op._op
     name, parameters = rule.schema.split("(")[0], op._schema.arguments
     defaults = tuple(parameter.default_value for parameter in parameters)
-    tensors = sum("Tensor" in str(parameter.type) for parameter in parameters)
+    tensors = sum("Tensor" in str(p.type) and p.name != "scale" for p in parameters)
     apply = _single_level(rule, tensors, len(parameters))
 
     def complete(args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -216,6 +241,7 @@ def operator(rule: type[Rule]) -> Callable[..., Any]:
         )
 
     def call(*args: Any) -> Any:
+        args = args + defaults[len(args) :]
         if is_compiling():
             return export_form(name, *args) if is_exporting_onnx() else op(*args)
         operands = args[:tensors]

@@ -148,6 +148,23 @@ class MaximumVjp(Rule):
         )
 
 
+class CheckedCast(Rule):
+    schema = "checked_cast(Tensor x, ScalarType dtype) -> Tensor"
+
+    @staticmethod
+    def forward(ctx: Context, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return CheckedCast.kernel(x, dtype)
+
+    @staticmethod
+    def fake(x: Tensor, dtype: torch.dtype) -> Tensor:
+        return x.new_empty(x.shape, dtype=dtype)
+
+    @staticmethod
+    def batch(size: int, dims: BatchDims, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return checked_cast(batch_first(x, dims[0], 0), dtype)
+
+
+checked_cast = operator(CheckedCast)
 maximum = operator(Maximum)
 maximum_into = writer(Maximum)
 maximum_jvp = operator(MaximumJvp)

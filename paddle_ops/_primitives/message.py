@@ -39,6 +39,7 @@ class Side(NamedTuple):
 
 
 NOTHING = Side(None)
+ABSORBING = ("absorbing_mul", "absorbing_div")
 
 
 def send(x: Side, op: str, y: Side, index: Tensor | None, axis: int, shape: Shape) -> Tensor:
@@ -46,9 +47,19 @@ def send(x: Side, op: str, y: Side, index: Tensor | None, axis: int, shape: Shap
     return message(*x, *y, index, axis, shape, op, "add")
 
 
-def divide(x: Tensor, y: Tensor) -> Tensor:
+def divide(x: Tensor, y: Tensor, op: str = "div") -> Tensor:
     """x / y, for a y of the same rank. torch's complex division rounds as its SIMD level does."""
-    return send(Side(x), "div", Side(y), None, 0, x.shape) if x.is_complex() else x / y
+    if op == "div" and not x.is_complex():
+        return x / y
+    return send(Side(x), op, Side(y), None, 0, x.shape)
+
+
+def derivative_ops(ctx: Context) -> tuple[str, str, str]:
+    """The op, a product and a quotient. In these a losing message's share of 0 absorbs anything."""
+    _, _, op, reduce = ctx.options
+    if op in ("mul", "div") and reduce in ("amax", "amin"):
+        op = f"absorbing_{op}"
+    return (op, "absorbing_mul", "absorbing_div") if op in ABSORBING else (op, "mul", "div")
 
 
 def negate(x: Tensor) -> Tensor:
@@ -71,7 +82,7 @@ def edge_shape(shape: Shape, index: Tensor, axis: int) -> list[int]:
 
 def pull_back(ctx: Context, grad: Side, x: Side, y: Side) -> Gradients:
     """The gradients of x and y, from that of the messages."""
-    axis, _, op, _ = ctx.options
+    axis, (op, mul, div) = ctx.options[0], derivative_ops(ctx)
     need_x, _, need_y = ctx.needs_input_grad[:3]
     x_shape, y_shape = ctx.shapes
     if op in ("mul", "div") and grad.array.is_complex():
@@ -89,13 +100,13 @@ def pull_back(ctx: Context, grad: Side, x: Side, y: Side) -> Gradients:
         return grad_x, None, grad_y
     if need_x:
         grad_x = send(grad, op, y, x.ids, axis, x_shape)
-    if need_y and op == "mul":
-        grad_y = send(grad, "mul", x, y.ids, axis, y_shape)
+    if need_y and op == mul:
+        grad_y = send(grad, mul, x, y.ids, axis, y_shape)
     elif need_y:
         total = send(
-            Side(negate(widened(grad.array)), grad.ids), "mul", wide(x), y.ids, axis, y_shape
+            Side(negate(widened(grad.array)), grad.ids), mul, wide(x), y.ids, axis, y_shape
         )
-        grad_y = over_square(total, wide(y), axis)
+        grad_y = over_square(total, wide(y), axis, div)
     return grad_x, None, grad_y
 
 
@@ -103,19 +114,19 @@ def wide(side: Side) -> Side:
     return side if side.array is None else Side(widened(side.array), side.ids)
 
 
-def over_square(total: Tensor, y: Side, axis: int) -> Tensor:
+def over_square(total: Tensor, y: Side, axis: int, div: str) -> Tensor:
     """total / y**2, in the rows of y that some edge uses. The others may well hold zeros."""
     divisor = y.array
     if y.ids is not None:
         divisor = torch.where(per_cell(True, torch.bool, y.ids, axis, total), divisor, 1)
-    return divide(divide(total, divisor), divisor)
+    return divide(divide(total, divisor, div), divisor, div)
 
 
 def push_forward(
     ctx: Context, x: Side, y: Side, dx: Any, dy: Any, index: Any, shape: Shape, reduce: str
 ) -> Tensor:
     """The tangent of the messages' sum or mean."""
-    axis, _, op, _ = ctx.options
+    axis, (op, mul, div) = ctx.options[0], derivative_ops(ctx)
 
     def linear(a: Side, op: str, b: Side) -> Tensor:
         return message(*a, *b, index, axis, shape, op, reduce)
@@ -128,7 +139,7 @@ def push_forward(
     if dy is None:
         return tangent
     return tangent + linear(
-        x, "mul", Side(dy if op == "mul" else negate(over_square(dy, y, axis)), y.ids)
+        x, mul, Side(dy if op == mul else negate(over_square(dy, y, axis, div)), y.ids)
     )
 
 
@@ -143,7 +154,7 @@ class Message(Rule):
         result = Message.kernel(x, x_index, y, *rest)
         y_index, index, _, _, op, reduce = rest
         selects = reduce in ("amax", "amin")
-        keep_x = selects or op in ("mul", "div")
+        keep_x = selects or op in ("mul", "div", *ABSORBING)
         kept = x if keep_x else None, y if keep_x or op == "select" else None
         save(ctx, kept[0], x_index, kept[1], y_index, index, result if selects else None)
         ctx.options, ctx.shapes = rest[2:], (x.shape, None if y is None else y.shape)
@@ -177,9 +188,14 @@ class Message(Rule):
         axis, shape, _, reduce = ctx.options
         if reduce in ("add", "mean"):
             return push_forward(ctx, x, y, dx, dy, index, shape, reduce)
-        of_edges = push_forward(ctx, x, y, dx, dy, None, edge_shape(shape, index, axis), "add")
-        zeros, point = or_zeros(None, shape, result), point_of(ctx, x, y, index, result)
-        return scatter_jvp(zeros, of_edges, index, *point, axis, reduce, False, 1.0)
+        dx, dy = (t if t is None else widened(t) for t in (dx, dy))
+        edges = edge_shape(shape, index, axis)
+        of_edges = push_forward(ctx, wide(x), wide(y), dx, dy, None, edges, "add")
+        zeros, point = or_zeros(None, shape, of_edges), point_of(ctx, x, y, index, result)
+        tangent = scatter_jvp(
+            zeros, of_edges, index, *map(widened, point), axis, reduce, False, 1.0
+        )
+        return tangent.to(result.dtype)
 
     @staticmethod
     def fake(x: Tensor, *args: Any) -> Tensor:

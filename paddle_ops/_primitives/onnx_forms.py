@@ -34,11 +34,12 @@ def common(x: Tensor) -> Tensor:
 
 
 def positions(index: Tensor, axis: int, size: int, members: Shape, signed: bool) -> Tensor:
-    if index.dim() == 1:
-        index = index.reshape(resized([1] * len(members), axis, index.shape[0]))
-    index = index.long()
-    # Where a negative id is an error, it becomes one that the runtime refuses.
-    return torch.where(index < 0, index + size if signed else size, index).expand(members)
+    # The runtime checks each id in this look-up, even if no element will be read through it. Where
+    # a negative id is an error, it first becomes one that the runtime refuses.
+    ids = index.long() if signed else torch.where(index < 0, size, index.long())
+    found = torch.arange(size, device=index.device).index_select(0, ids.flatten())
+    shape = resized([1] * len(members), axis, index.shape[0]) if index.dim() == 1 else index.shape
+    return found.reshape(shape).expand(members)
 
 
 def along(x: Tensor, axis: int) -> Tensor:
@@ -66,7 +67,7 @@ def gather(x: Tensor, index: Tensor, axis: int, signed: bool = True) -> Tensor:
 
 @form
 def scatter(x: Tensor, index: Tensor, values: Tensor, axis: int, *options: Any) -> Tensor:
-    kind, include_self, alpha, signed, floor = options
+    kind, include_self, alpha, signed, floor, scale = (*options, None)[:6]
     cells, members = group_shapes(index, axis, x.shape, values)
     ids = positions(index, axis, x.shape[axis], members, signed)
     dtype, x, values = x.dtype, common(x).expand(cells), common(values).expand(members)
@@ -75,7 +76,8 @@ def scatter(x: Tensor, index: Tensor, values: Tensor, axis: int, *options: Any) 
         return terms.new_zeros(cells).scatter_add(axis, ids, terms)
 
     if kind == "add" and include_self:
-        return x.scatter_add(axis, ids, values if alpha == 1 else alpha * values).to(dtype)
+        values = values if scale is None else (values.double() * scale).to(values.dtype)
+        return x.scatter_add(axis, ids, values).to(dtype)
     counts = total(torch.ones_like(ids))
     if kind == "assign":
         last = ids.new_zeros(cells).scatter_reduce(axis, ids, along(ids, axis) + 1, "amax")
@@ -137,16 +139,23 @@ def maximum(x: Tensor, y: Tensor, largest: bool) -> Tensor:
     return torch.where(keeps | a.isnan() if a.is_floating_point() else keeps, a, b).to(x.dtype)
 
 
+@form
+def checked_cast(x: Tensor, dtype: torch.dtype) -> Tensor:
+    low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    is_bad = ((x < low) | (x > high)).long()
+    return x.to(dtype).reshape(1).index_select(0, is_bad.reshape(1)).reshape(())
+
+
 def in_memory_order(x: Tensor) -> Tensor:
     return x.permute(sorted(range(x.dim()), key=lambda d: -x.stride()[d]))
 
 
 @form
-def diagonal(x: Tensor, base: Tensor, *place: int) -> Tensor:
+def diagonal(x: Tensor, viewed: list[Tensor], *place: int) -> Tensor:
     """A true view, so that no write is lost. The exporter's own multiplies by a mask, and it reads
     `as_strided` rightly only of a tensor without gaps, from its start."""
     view = x.diagonal(*place)
-    for whole in map(in_memory_order, (x, base)):
+    for whole in map(in_memory_order, viewed):
         if whole.is_contiguous():
             start = view.storage_offset() - whole.storage_offset()
             return whole.view(-1)[start:].as_strided(view.shape, view.stride())
@@ -192,8 +201,9 @@ def group_fold(kind: str, x: Tensor, index: Tensor, axis: int, size: int) -> Ten
 
 def powers_and_shifts(x: Tensor, index: Tensor, axis: int, size: int) -> tuple[Tensor, Tensor]:
     shifts = group_fold("amax", x, index, axis, size)
-    shifts = shifts.masked_fill(shifts.isinf(), 0)
-    return (x - gather(shifts, index, axis, False)).exp(), shifts
+    shifts = shifts.masked_fill(shifts == -math.inf, 0)
+    own = gather(shifts, index, axis, False)
+    return (x - own).masked_fill(x == own, 0).exp(), shifts
 
 
 @form

@@ -41,19 +41,21 @@ def push_forward(
 ) -> Tensor:
     like = next(t for t in (dx, dvalues, saved[1]) if t is not None)
     dx, dvalues = or_zeros(dx, ctx.shapes[0], like), or_zeros(dvalues, ctx.shapes[1], like)
-    return scatter_jvp(dx, dvalues, *saved, *ctx.options)
+    return scatter_jvp(dx, dvalues, *saved, *ctx.options, ctx.scale)
 
 
 def pull_back(ctx: Context, grad: Tensor, need_x: bool, need_values: bool) -> Gradients:
     index, *point = ctx.saved_tensors
     axis, reduce, include_self, alpha = ctx.options
-    if reduce == "add" and include_self and alpha == 1:
+    if reduce == "add" and include_self and alpha == 1 and ctx.scale is None:
         grad_x, grad_values = grad, gather(grad, index, axis) if need_values else grad
     else:
         if grad.dtype in HALF_DTYPES and is_broadcast(ctx, grad, index):
             # Shares that are summed must not be rounded first. Autograd casts the sums back.
             grad, point = grad.float(), [t if t is None else t.float() for t in point]
-        grad_x, grad_values = scatter_vjp(grad, index, *point, *ctx.options, need_x, need_values)
+        grad_x, grad_values = scatter_vjp(
+            grad, index, *point, *ctx.options, need_x, need_values, ctx.scale
+        )
     return (
         sum_to(grad_x, ctx.shapes[0]) if need_x else None,
         sum_to(grad_values, ctx.shapes[1]) if need_values else None,
@@ -91,7 +93,8 @@ class Scatter(Rule):
 
     schema = (
         "scatter(Tensor x, Tensor index, Tensor values, int axis, str reduce, "
-        "bool include_self=True, float alpha=1.0, bool signed_ids=True, bool floor=True) -> Tensor"
+        "bool include_self=True, float alpha=1.0, bool signed_ids=True, bool floor=True, "
+        "Tensor? scale=None) -> Tensor"
     )
 
     @staticmethod
@@ -103,6 +106,7 @@ class Scatter(Rule):
             save(ctx, index, x, values)
         else:
             save(ctx, index, None, None, None)
+        ctx.scale = options[6]
         ctx.options, ctx.shapes = options[:4], (x.shape, values.shape)
         return result
 
@@ -137,12 +141,15 @@ class Scatter(Rule):
 
 
 class ScatterJvp(Rule):
-    schema = f"scatter_jvp(Tensor dx, Tensor dvalues, {POINT}, {OPTIONS}) -> Tensor"
+    schema = (
+        f"scatter_jvp(Tensor dx, Tensor dvalues, {POINT}, {OPTIONS}, Tensor? scale=None) -> Tensor"
+    )
 
     @staticmethod
     def forward(ctx: Context, dx: Tensor, dvalues: Tensor, *rest: Any) -> Tensor:
         save(ctx, *rest[:4])
-        ctx.options, ctx.shapes = rest[4:], (dx.shape, dvalues.shape)
+        ctx.scale = rest[8]
+        ctx.options, ctx.shapes = rest[4:8], (dx.shape, dvalues.shape)
         return ScatterJvp.kernel(dx, dvalues, *rest)
 
     @staticmethod
@@ -164,7 +171,7 @@ class ScatterJvp(Rule):
 
 class ScatterVjp(Rule):
     schema = (
-        f"scatter_vjp(Tensor grad, {POINT}, {OPTIONS}, bool need_x, bool need_values) "
+        f"scatter_vjp(Tensor grad, {POINT}, {OPTIONS}, bool need_x, bool need_values, Tensor? scale=None) "
         "-> (Tensor, Tensor)"
     )
 
@@ -173,7 +180,8 @@ class ScatterVjp(Rule):
         results = ScatterVjp.kernel(grad, *rest)
         save(ctx, *rest[:4])
         ctx.options, ctx.shapes = rest[4:8], (grad.shape, ())
-        only_needed(ctx, results, rest[8:])
+        ctx.scale = rest[10]
+        only_needed(ctx, results, rest[8:10])
         return results
 
     @staticmethod
@@ -187,16 +195,18 @@ class ScatterVjp(Rule):
     def jvp(ctx: Context, dgrad: Tensor | None, *_: Any) -> Gradients:
         saved = primals(ctx)
         dgrad = or_zeros(dgrad, ctx.shapes[0], saved[1])
-        return if_needed(scatter_vjp(dgrad, *saved, *ctx.options, *ctx.needs), ctx.needs)
+        return if_needed(scatter_vjp(dgrad, *saved, *ctx.options, *ctx.needs, ctx.scale), ctx.needs)
 
     @staticmethod
     def fake(grad: Tensor, index: Tensor, *rest: Any) -> tuple[Tensor, ...]:
         shapes = fake_shapes(grad, None, index, *rest)
-        return tuple(grad.new_empty(s if n else 0) for s, n in zip(shapes, rest[-2:], strict=True))
+        return tuple(
+            grad.new_empty(s if n else 0) for s, n in zip(shapes, rest[-3:-1], strict=True)
+        )
 
     @staticmethod
     def batch(size: int, dims: BatchDims, *args: Any) -> Gradients:
-        return if_needed(scatter_vjp(*batch_all(dims, args, tensors=5, indices=(1,))), args[-2:])
+        return if_needed(scatter_vjp(*batch_all(dims, args, tensors=5, indices=(1,))), args[-3:-1])
 
 
 scatter = operator(Scatter)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from paddle_ops._primitives.dispatch import (
@@ -10,7 +9,6 @@ from paddle_ops._primitives.dispatch import (
     Context,
     Gradients,
     Rule,
-    is_differentiated,
     operator,
     primals,
     save,
@@ -23,10 +21,13 @@ GROUPS = "Tensor x, Tensor index, int axis, SymInt size"
 
 
 def through_softmax(y: Tensor, v: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
-    """The Jacobian of y = softmax(x), which is symmetric, applied to v."""
-    means = send(Side(v), "mul", Side(y), index, axis, resized(y.shape, axis, size))
+    """The Jacobian of y = softmax(x), which is symmetric, applied to v.
+
+    What comes back to a weight of 0 is seldom finite, and must count for nothing.
+    """
+    means = send(Side(v), "absorbing_mul", Side(y), index, axis, resized(y.shape, axis, size))
     centred = send(Side(v), "sub", Side(means, index), None, axis, y.shape)
-    return y * centred if is_differentiated([y, centred]) else centred.mul_(y)
+    return send(Side(centred), "absorbing_mul", Side(y), None, axis, y.shape)
 
 
 def batch_groups(batch: int, dims: BatchDims, x: Tensor, index: Tensor, *rest: int) -> list[Any]:
@@ -75,23 +76,21 @@ class LogSumExp(Rule):
     @staticmethod
     def forward(ctx: Context, x: Tensor, index: Tensor, *options: int) -> Tensor:
         result = LogSumExp.kernel(x, index, *options)
-        save(ctx, x, index, result)
-        ctx.options = options
+        save(ctx, x, index)
+        ctx.options, ctx.shape = options, result.shape
         return result
 
     @staticmethod
     def backward(ctx: Context, grad: Tensor) -> Gradients:
-        x, index, result = ctx.saved_tensors
-        # What comes back to a result of -inf is seldom finite.
-        grad = grad.masked_fill(result == -torch.inf, 0)
+        x, index = ctx.saved_tensors
         weights = Side(softmax(x, index, *ctx.options))
-        return (send(Side(grad, index), "mul", weights, None, ctx.options[0], x.shape),)
+        return (send(Side(grad, index), "absorbing_mul", weights, None, ctx.options[0], x.shape),)
 
     @staticmethod
     def jvp(ctx: Context, dx: Tensor, _: None) -> Tensor:
-        x, index, result = primals(ctx)
+        x, index = primals(ctx)
         weights = Side(softmax(x, index, *ctx.options))
-        return send(Side(dx), "mul", weights, index, ctx.options[0], result.shape)
+        return send(Side(dx), "absorbing_mul", weights, index, ctx.options[0], ctx.shape)
 
     @staticmethod
     def fake(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
