@@ -108,6 +108,16 @@ def take(p: Problem) -> Case:
     )
 
 
+def assign_last(p: Problem, x: Tensor, index: Tensor, values: Tensor) -> Tensor:
+    """`scatter` with the right gradient: torch's gives one to overwritten values too."""
+    index = along(index.long(), p)
+    places = torch.arange(p.members[p.axis], device=x.device)
+    places = places.view(-1, *[1] * (index.dim() - p.axis - 1)).expand_as(index)
+    shape = [p.cells[d] if d == p.axis else n for d, n in enumerate(index.shape)]
+    last = index.new_full(shape, -1).scatter_(p.axis, index, places)
+    return torch.where(last >= 0, values.gather(p.axis, last.clamp_min(0).expand_as(x)), x)
+
+
 def scatter_peers(p: Problem, reduce: str, include_self: bool, end: str) -> dict[str, Function]:
     """`end` is "_" for in-place methods."""
     name = TORCH_NAMES.get(reduce, reduce)
@@ -124,6 +134,8 @@ def scatter_peers(p: Problem, reduce: str, include_self: bool, end: str) -> dict
         peer("scatter", True)
         if p.rows and p.skew == "unique":  # with duplicates, its winner is unspecified
             peer("index_copy", False)
+        if not end:
+            peers["last member"] = partial(assign_last, p)
     elif reduce == "add" and include_self:
         peer("scatter_add", True)
         if p.rows:

@@ -4,7 +4,6 @@ import itertools
 import os
 import statistics
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -12,11 +11,11 @@ from unittest import mock
 import torch
 from torch import Tensor
 
+from benchmarks.agreement import Run, agree, exact, gives, outcome
 from benchmarks.case import Case, Function, is_data
 
 PASSES = ["forward", "backward", "penalty"]
 OURS = "paddle_ops"
-Run = Callable[[], Any]
 
 
 @dataclass
@@ -95,11 +94,12 @@ def make_run(
     which: str,
     function: Function,
     inputs: list[Any],
-    leaves: list[Any],
     seeds: list[Any],
-    grad: Any,
+    grad: Any = torch.autograd.grad,
+    leaves: list[Any] | None = None,
 ) -> Run:
     """`seeds` are the result's cotangent, then one for each leaf's gradient."""
+    leaves = [t for t in inputs if is_data(t)] if leaves is None else leaves
     if which == "forward":
         return lambda: function(*inputs)
     if which == "backward":
@@ -112,89 +112,69 @@ def make_run(
     return penalty
 
 
-def exact(tensor: Tensor) -> Tensor:
-    dtype = torch.promote_types(tensor.dtype, torch.float64) if is_data(tensor) else tensor.dtype
-    return tensor.detach().to("cpu", dtype, copy=True)
+def confirmed_peers(case: Case, which: str, inputs: list[Tensor], seeds: list[Tensor]) -> list[str]:
+    """The eager peers that agree with us in one pass.
 
+    They are compared in float64, so that a peer stays even where it rounds more than we do.
+    """
 
-def check_agreement(case: Case, inputs: list[Tensor]) -> Tensor:
-    """Returns our result, once the first peer has confirmed it, in float64 on the CPU."""
-    result = case.ours(inputs[0].clone(), *inputs[1:])
-    expected = next(iter(case.peers.values()))(*map(exact, inputs))
-    if not agree(result, expected):
-        raise AssertionError(f"{case.name}: our result is not the peer's")
-    return result
+    def in_float64(function: Function) -> Run:
+        return make_run(which, function, [*map(exact, inputs)], [*map(exact, seeds)])
 
-
-def agree(result: Tensor, expected: Tensor) -> bool:
-    result, expected = result.detach().cpu(), expected.detach().cpu()
-    if not is_data(result):
-        return result.equal(expected)
-    tolerance = (1e-2 if result.itemsize == 2 else 1e-4) * expected.abs().nan_to_num(0, 0).max()
-    return torch.allclose(exact(result), exact(expected), 0, tolerance.item())
-
-
-def works(run: Run) -> bool:
-    """Peers lack some dtypes and derivatives."""
-    try:
-        run()
-    except (RuntimeError, NotImplementedError, TypeError, ValueError, IndexError):
-        return False
-    return True
-
-
-def is_right(run: Run, expected: Tensor) -> bool:
-    """A quick way to another result is no peer: some race on duplicates, or skip columns."""
-    if not works(run):
-        return False
-    result = run()
-    result = result if isinstance(result, Tensor) else torch.tensor(result.numpy())
-    return agree(result.reshape(expected.shape), expected)
+    expected = in_float64(case.ours)()
+    found = {name: outcome(in_float64(peer)) for name, peer in case.peers.items()}
+    found = {name: result for name, result in found.items() if result is not None}
+    peers = [name for name, result in found.items() if agree(result, expected)]
+    if found and not peers:
+        raise AssertionError(f"{case.name}: no peer agrees with us in the {which} pass")
+    return peers
 
 
 def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any) -> Result:
     torch.compiler.reset()
     with torch.device(device):
         inputs = case.inputs()
-    result = check_agreement(case, inputs)
-    contenders = {OURS: case.ours, **case.peers}
+    result = case.ours(inputs[0].clone(), *inputs[1:])
+    if not agree(result, case.ours(*(exact(t).to(device) for t in inputs))):
+        raise AssertionError(f"{case.name}: our result is not the one in float64")
     # For a small case, the compiled function's guards alone take longer than eager torch does.
-    if case.is_compiled or (compiled and case.elements >= 10_000):
-        contenders["compiled"] = torch.compile(next(iter(case.peers.values())), dynamic=False)
-
-    # torch's eager forms stay even where they are less accurate, as in long bfloat16 sums.
-    function = contenders.get("compiled")
-    if function and not is_right(lambda: function(inputs[0].clone(), *inputs[1:]), result):
-        del contenders["compiled"]
-    with_paddle = (
-        paddle
-        and case.paddle
-        and result.itemsize != 2
-        and is_right(paddle_run(paddle, case.paddle, "forward", inputs, []), result)
-    )
+    compiled = case.is_compiled or (compiled and case.elements >= 10_000)
+    is_half = result.itemsize == 2
 
     timings, memory = {}, None
     differentiable = is_data(result) and not case.in_place
     for which in PASSES[: case.passes if differentiable else 1]:
-        leaves = [t for t in inputs if is_data(t)]
         seeds = []
         if which != "forward":
-            seeds = [torch.randn_like(t.requires_grad_()) for t in (result, *leaves)]
+            tracked = (t.requires_grad_() for t in (result, *inputs) if is_data(t))
+            seeds = [torch.randn_like(t) for t in tracked]
             seeds[0].requires_grad_(which == "penalty")
+
+        def run_of(function: Function, fresh: bool = False, which=which, seeds=seeds) -> Run:
+            first = inputs[0].clone() if fresh and case.in_place else inputs[0]
+            return make_run(which, function, [first, *inputs[1:]], seeds)
+
+        peers = {name: case.peers[name] for name in confirmed_peers(case, which, inputs, seeds)}
         runs = {
-            name: make_run(which, function, inputs, leaves, seeds, torch.autograd.grad)
-            for name, function in contenders.items()
-            if (name, which) != ("compiled", "penalty")  # it has no double backward
+            name: run_of(f) for name, f in peers.items() if outcome(run_of(f, True)) is not None
         }
-        if with_paddle and which in PASSES[: 1 + case.paddle_backward]:
-            runs["paddle"] = paddle_run(paddle, case.paddle, which, inputs, seeds[:1])
-        times = race(
-            {k: run for k, run in runs.items() if k == OURS or works(run)}, device, seconds
-        )
+        expected = run_of(case.ours, True)()
+        if compiled and peers and which != "penalty":  # it has no double backward
+            function = torch.compile(next(iter(peers.values())), dynamic=False)
+            # In half precision it rounds less often than we do, and so finds other ties.
+            ties_differ = is_half and which == "backward" and outcome(run_of(function))
+            if ties_differ or gives(run_of(function, True), expected):
+                runs["compiled"] = run_of(function)
+        if paddle and case.paddle and not is_half and which in PASSES[: 1 + case.paddle_backward]:
+            run = paddle_run(paddle, case.paddle, which, inputs, seeds[:1])
+            runs |= {"paddle": run} if gives(run, expected) else {}
+        if not runs:
+            continue
+        runs[OURS] = run_of(case.ours)
+        times = race(runs, device, seconds)
         ours = times.pop(OURS)
-        if times:
-            fastest = min(times, key=times.__getitem__)
-            timings[which] = Timing(ours, times[fastest], fastest)
+        fastest = min(times, key=times.__getitem__)
+        timings[which] = Timing(ours, times[fastest], fastest)
         if case.track_memory and which == "backward":
             peer = min((name for name in times if name != "paddle"), key=times.__getitem__)
             memory = peak_memory(runs[OURS], device), peak_memory(runs[peer], device)
@@ -212,4 +192,4 @@ def paddle_run(
     theirs = [convert(t) for t in inputs]
     leaves = [t for t in theirs if not t.stop_gradient]
     cotangents = [convert(t) for t in seeds]
-    return make_run(which, lambda *t: function(paddle, *t), theirs, leaves, cotangents, paddle.grad)
+    return make_run(which, lambda *t: function(paddle, *t), theirs, cotangents, paddle.grad, leaves)

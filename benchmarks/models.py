@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, grad
 
-from benchmarks.measure import OURS, Run, race
+from benchmarks.agreement import Run
+from benchmarks.measure import OURS, race
 from benchmarks.report import table
 from paddle_ops import geometric
 

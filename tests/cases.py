@@ -39,11 +39,11 @@ class Data:
     def __init__(self, *shape, zeros=0, divisor=False):
         self.shape, self.zeros, self.divisor = shape, zeros, divisor
 
-    def make(self, dtype, generator, smooth):
+    def make(self, shape, dtype, generator, smooth):
         if smooth:  # no ties, so that finite differences work
-            tensor = torch.randn(self.shape, dtype=dtype, generator=generator)
+            tensor = torch.randn(shape, dtype=dtype, generator=generator)
         else:  # many ties, and no rounding
-            tensor = torch.randint(-2, 4, (2, *self.shape), generator=generator)
+            tensor = torch.randint(-2, 4, (2, *shape), generator=generator)
             tensor = tensor[0] + 1j * tensor[1] if dtype.is_complex else tensor[0]
         if self.divisor:
             tensor = 2 + tensor.sin() / 4 if smooth else 2 ** tensor.real.abs()
@@ -57,9 +57,9 @@ class Ids:
     def __init__(self, *shape, size, dtype=torch.int64, signed=True):
         self.shape, self.size, self.dtype, self.signed = shape, size, dtype, signed
 
-    def make(self, dtype, generator, smooth):
+    def make(self, shape, dtype, generator, smooth):
         low, high = -self.size * self.signed, max(self.size, 1)
-        return torch.randint(low, high, self.shape, generator=generator, dtype=self.dtype)
+        return torch.randint(low, high, shape, generator=generator, dtype=self.dtype)
 
 
 @dataclass
@@ -74,10 +74,15 @@ class Case:
         words = [self.kwargs.get(key) for key in ("reduce", "reduce_op", "message_op")]
         return " ".join(filter(None, words)) or self.name
 
-    def tensors(self, dtype, device="cpu", smooth=False, seed=0):
+    def tensors(self, dtype, device="cpu", smooth=False, seed=0, grow=0):
+        """`grow` is added to every size but 0 and 1."""
         generator = torch.Generator().manual_seed(zlib.crc32(self.label.encode()) + seed)
         specs = [a for a in self.args if isinstance(a, Data | Ids)]
-        return [spec.make(dtype, generator, smooth).to(device) for spec in specs]
+        shapes = [[n + grow * (n > 1) for n in spec.shape] for spec in specs]
+        return [
+            spec.make(shape, dtype, generator, smooth).to(device)
+            for spec, shape in zip(specs, shapes, strict=True)
+        ]
 
     def arguments(self, tensors):
         rest = iter(tensors)
@@ -203,6 +208,16 @@ for op in ("add", "sub", "mul", "div"):
 DIFFERENTIABLE = [c for c in CASES if c.name not in ("all", "any") and "_arg" not in c.name]
 
 
+def put(values, into, reduce, **kwargs):
+    """Reduces all the values into one cell."""
+    index = torch.zeros((), dtype=torch.int64, device=values.device).expand(len(values))
+    return paddle_ops.put_along_axis(values.new_tensor([into]), index, values, 0, reduce, **kwargs)
+
+
+def gradient(function, x):
+    return torch.func.grad(lambda x: function(x).sum())(x)
+
+
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.label)
 
@@ -238,7 +253,7 @@ def check_against_oracle(function, tensors, expected):
     assert_close(result, expected.value())
     if not (leaves and is_data(result)):
         return
-    cotangent = Data(*result.shape).make(result.dtype, torch.Generator().manual_seed(0), False)
+    cotangent = Data().make(result.shape, result.dtype, torch.Generator().manual_seed(0), False)
     actual = torch.autograd.grad(result, leaves, cotangent.to(result.device))
     assert_close(list(actual), expected.gradients(cotangent)[: len(actual)])
 

@@ -42,6 +42,16 @@ def device(request):
     torch.use_deterministic_algorithms(False)
 
 
+@pytest.fixture
+def uses_atomics(request, device):
+    return request.node.callspec.params["device"] == "cuda"
+
+
+@pytest.fixture
+def tensor(device):
+    return lambda data, dtype=torch.float64: torch.tensor(data, dtype=dtype, device=device)
+
+
 @pytest.fixture(autouse=True)
 def _same_start():
     torch.manual_seed(0)

@@ -219,7 +219,7 @@ class Formula:
 
 def reduce_rows(kind, rows):
     if not len(rows):
-        return rows.new_full(rows.shape[1:], -math.inf if kind == "logsumexp" else 0)
+        return rows.new_zeros(rows.shape[1:])
     if kind == "mean" and is_exact(rows.dtype):
         return reduction("mean")(rows, 0).value()
     if kind in ("max", "min") and not is_exact(rows.dtype):
@@ -237,16 +237,41 @@ def reduce_groups(kind, rows, ids, size):
     return torch.stack([reduce_rows(kind, part) for part in parts])
 
 
+class Softmax:
+    """Softmax or logsumexp. A weight of 0 is a constant, and so is a group of -inf."""
+
+    def __init__(self, kind, data, ids, size, axis):
+        self.is_log, self.dtype, self.ids, self.axis = kind == "logsumexp", data.dtype, ids, axis
+        rows = data.detach().cpu().double().movedim(axis, 0)
+        self.total = lambda terms: reduce_groups("sum", terms, ids, size)
+        largest = reduce_groups("max", rows, ids, size)
+        powers = torch.where(rows == largest[ids], 1, (rows - largest[ids]).exp())
+        powers = torch.where((rows == -math.inf) & ~powers.isnan(), 0, powers)
+        self.logs = self.total(powers).log() + largest
+        self.weights = torch.where(self.logs[ids] == -math.inf, 0, powers / self.total(powers)[ids])
+
+    def value(self):
+        return (self.logs if self.is_log else self.weights).movedim(0, self.axis).to(self.dtype)
+
+    def gradients(self, cotangent):
+        def weighted(terms):
+            return torch.where((self.weights == 0) | (terms == 0), 0, self.weights * terms)
+
+        rows = cotangent.double().movedim(self.axis, 0)
+        rows = rows[self.ids] if self.is_log else rows - self.total(weighted(rows))[self.ids]
+        return [weighted(rows).movedim(0, self.axis).to(self.dtype)]
+
+
 def segment(kind):
     def expect(data, segment_ids, out_size=None, axis=0):
         ids = segment_ids.cpu().long()
         size = max(ids.tolist(), default=-1) + 1 if out_size is None else out_size
+        if kind in ("softmax", "logsumexp"):
+            return Softmax(kind, data, ids, size, axis)
 
         def function(data):
             rows = data.movedim(axis, 0)
-            if kind == "softmax":
-                result = (rows - reduce_groups("logsumexp", rows, ids, size)[ids]).exp()
-            elif kind in ("argmax", "argmin"):
+            if kind in ("argmax", "argmin"):
                 result = torch.full((size, *rows.shape[1:]), len(ids))
                 for cell, group in enumerate(members_of(ids.tolist(), len(ids), size)):
                     if group:
@@ -260,11 +285,11 @@ def segment(kind):
     return expect
 
 
-def combine(op, x, y, dtype):
-    """The messages, from one row of x and of y for each edge."""
+def combine(op, x, y, dtype, matters=True):
+    """The messages, from one row of x and of y for each edge. Only some need a derivative."""
     rank = max(x.dim(), y.dim(), 2)
     x, y = (t.reshape(len(t), *[1] * (rank - t.dim()), *t.shape[1:]) for t in (x, y))
-    messages = getattr(torch, op)(x, y)
+    messages = getattr(torch, op)(*(t.where(torch.as_tensor(matters), t.detach()) for t in (x, y)))
     return messages.to(dtype).long() if is_exact(dtype) else messages
 
 
@@ -277,7 +302,11 @@ def send_ue_recv(x, y, src_index, dst_index, message_op="add", reduce_op="sum", 
     size, src, dtype = len(x) if out_size is None else out_size, src_index.cpu(), x.dtype
 
     def function(x, y):
-        return reduce_groups(reduce_op, combine(message_op, x[src], y, dtype), dst_index, size)
+        messages = combine(message_op, x[src], y, dtype)
+        if reduce_op in ("max", "min"):
+            best = reduce_groups(reduce_op, messages, dst_index, size)[dst_index.cpu()]
+            messages = combine(message_op, x[src], y, dtype, (messages == best) | messages.isnan())
+        return reduce_groups(reduce_op, messages, dst_index, size)
 
     return Formula(function, x, y)
 

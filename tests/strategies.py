@@ -47,10 +47,16 @@ def moved(tensor, device):
 
 
 class Maker:
-    """Makes the parts of one call. With `rough` numbers, the order of arithmetic shows."""
+    """Makes the parts of one call. `numbers` is one of:
 
-    def __init__(self, random, limit, rough, dtypes):
-        self.random, self.limit, self.rough, self.dtypes = random, limit, rough, dtypes
+    exact: small integers, on which nothing rounds;
+    rough: any digits, so that the order of arithmetic shows;
+    edges: infinities, NaN, and small integers times a scale from either end of the dtype's range.
+    """
+
+    def __init__(self, random, limit, numbers, dtypes):
+        self.random, self.limit, self.numbers, self.dtypes = random, limit, numbers, dtypes
+        self.end = random.choice(["low", "middle", "high"]) if numbers == "edges" else None
         self.generator = torch.Generator().manual_seed(random.getrandbits(32))
         self.pick = random.choice
 
@@ -96,8 +102,28 @@ class Maker:
             return tensor.narrow(dim, 0, 1).expand(tensor.shape)
         return torch.cat([tensor.narrow(dim, 0, 1), tensor], dim).narrow(dim, 1, tensor.shape[dim])
 
+    def edges(self, shape, dtype, kind):
+        if oracle.is_exact(dtype):
+            info = torch.iinfo(torch.uint8 if dtype == torch.bool else dtype)
+            choices = torch.tensor([info.min, info.min + 1, 0, 1, info.max - 1, info.max])
+            return choices[self.integers(0, 6, shape)]
+        info = torch.finfo(dtype)
+        # Sums stay in range, and so do products with the other operand.
+        selects = kind in ("assign", "amax", "amin", "maximum", "minimum")
+        scales = {
+            "low": info.tiny / 16,
+            "high": 2.0 ** (math.frexp(info.max)[1] - (2 if selects else 14)),
+        }
+        scale = 1 if kind in ("mul", "prod", "div", "cotangent") else scales.get(self.end, 1)
+        choices = torch.tensor([-2, -1, 1, 2, 0.0, -0.0, math.inf, -math.inf, math.nan]).double()
+        rare = self.integers(0, self.pick([2, 5, 50]), shape) == 0
+        special = self.integers(6 if kind == "cotangent" else 4, self.pick([8, 9]), shape)
+        return choices[torch.where(rare, special, self.integers(0, 4, shape))] * scale
+
     def data(self, shape, dtype, kind=None):
-        if self.rough and not oracle.is_exact(dtype):
+        if self.numbers == "edges":
+            return self.laid_out(self.edges(shape, dtype, kind).to(dtype))
+        if self.numbers == "rough" and not oracle.is_exact(dtype):
             # From integers, because torch's random floats depend on its SIMD level.
             real, imag = self.integers(-(2**50), 2**50, (2, *shape)).double() / 2**49
             tensor = torch.complex(real, imag) if dtype.is_complex else real
@@ -244,7 +270,7 @@ FAMILIES = [put_along_axis, take_along_axis, index_select, index_add, reduction,
 FAMILIES += [diagonals, segments, messages]
 
 
-def calls(family, limit, rough=False, dtypes=DTYPES):
+def calls(family, limit, numbers="exact", dtypes=DTYPES):
     """Calls with up to about `limit` elements."""
     seeds = st.integers(0, 2**32)
-    return seeds.map(lambda seed: family(Maker(Random(seed), limit, rough, dtypes)))
+    return seeds.map(lambda seed: family(Maker(Random(seed), limit, numbers, dtypes)))

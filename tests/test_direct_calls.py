@@ -1,6 +1,5 @@
 """torch.ops.paddle_ops.* with wrong arguments: each call raises, or agrees with its fake kernel."""
 
-import contextlib
 import random
 
 import pytest
@@ -57,9 +56,7 @@ def test_spoiled_arguments(case):
             except (RuntimeError, ValueError, IndexError):
                 refused += 1
                 continue
-            fake = result
-            with contextlib.suppress(RuntimeError, ValueError, IndexError):  # it may be stricter
-                fake = op(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
+            fake = op(*(a.to("meta") if isinstance(a, torch.Tensor) else a for a in args))
             described = torch.utils._pytree.tree_map_only(
                 torch.Tensor, lambda t: (t.shape, t.dtype), [result, fake]
             )

@@ -5,28 +5,13 @@ from math import inf, nan
 
 import pytest
 import torch
-from cases import FLOATING, INTEGERS, assert_close, assert_equal
+from cases import FLOATING, INTEGERS, assert_close, assert_equal, gradient, put
 from torch.func import jacfwd, jacrev
 
 import paddle_ops
 from paddle_ops import geometric
 
 HALVES = [torch.float16, torch.bfloat16]
-
-
-def put(values, into, reduce, **kwargs):
-    """Reduces all the values into one cell."""
-    index = torch.zeros((), dtype=torch.int64, device=values.device).expand(len(values))
-    return paddle_ops.put_along_axis(values.new_tensor([into]), index, values, 0, reduce, **kwargs)
-
-
-def gradient(function, x):
-    return torch.func.grad(lambda x: function(x).sum())(x)
-
-
-@pytest.fixture
-def tensor(device):
-    return lambda data, dtype=torch.float64: torch.tensor(data, dtype=dtype, device=device)
 
 
 PRODUCTS = pytest.mark.parametrize("product", [lambda v: put(v, 1, "mul"), paddle_ops.prod])
@@ -339,13 +324,6 @@ def test_exp_and_log_over_their_whole_range(dtype, device):
     ids = torch.repeat_interleave(sizes)
     logs = geometric.segment_logsumexp(x.new_zeros(len(ids)), ids)
     assert_close(logs, sizes.double().log().to(dtype), **close)
-
-
-@pytest.mark.parametrize("dtype", FLOATING)
-def test_softmax_of_inf_and_nan(dtype, tensor):
-    x, ids = tensor([inf, 1, nan, 1, inf, 1e3], dtype), tensor([0, 0, 1, 1, 2, 2], torch.int64)
-    assert_equal(geometric.segment_logsumexp(x, ids), [inf, nan, inf])
-    assert geometric.segment_softmax(x, ids)[[0, 2, 3, 4]].isnan().all()
 
 
 def test_a_group_of_infinities_is_not_empty(tensor):

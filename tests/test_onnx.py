@@ -1,5 +1,8 @@
 """The case table, exported to ONNX and run in ONNX Runtime."""
 
+import io
+import itertools
+
 import pytest
 import torch
 from cases import CASES, Module, assert_close, is_data, supports
@@ -55,11 +58,13 @@ def test_same_results(group, dtype):
         )
 
     run = exported(function, tensors)
-    others = [t for case in cases for t in case.tensors(dtype, seed=1)]
+    growth = [2 * all(t.numel() for t in case.tensors(dtype)) for case in cases]
+    others = [t for c, g in zip(cases, growth, strict=True) for t in c.tensors(dtype, seed=1, grow=g)]
     assert_close(run(*others), list(function(*others)))
-    for t in filter(is_data, others):
-        t.view(-1)[1::5] = torch.nan
-    assert_close(run(*others), list(function(*others)))
+    for start, special in enumerate((torch.inf, -torch.inf, torch.nan)):
+        for t in filter(is_data, others):
+            t.view(-1)[start::5] = special
+        assert_close(run(*others), list(function(*others)))
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.uint8, torch.bool], ids=str)
@@ -106,11 +111,47 @@ def test_diagonal_of_an_example_input_that_is_a_slice():
         exported(paddle_ops.diagonal, [x[..., 0]])
 
 
-def test_bad_id_fails_in_the_runtime():
-    x, ids = torch.ones(2), torch.tensor([0, 1])
-    run = exported(lambda x, i: paddle_ops.geometric.segment_sum(x, i, out_size=2), (x, ids))
+@pytest.mark.parametrize("example", [torch.arange(30.0).reshape(5, 6), torch.ones(9, 6, 5)[2].T])
+def test_diagonal_of_a_slice_of_an_example_that_is_a_view(example):
+    def function(x):
+        return paddle_ops.diagonal(x[1:, 1:4])
+
+    larger = torch.randn(7, 9)
+    assert_close(exported(function, [example])(larger), [function(larger)])
+
+
+@pytest.mark.parametrize(
+    ("function", "least"),
+    [
+        (paddle_ops.index_select, -3),
+        (lambda x, i: paddle_ops.take_along_axis(x, i[:, None], 0), -3),
+        (lambda x, i: paddle_ops.put_along_axis(x, i[:, None], 1, 0), -3),
+        (lambda x, i: paddle_ops.index_add(x, i, 0, x), -3),
+        (lambda x, i: paddle_ops.geometric.segment_sum(x, i, out_size=3), 0),
+        (lambda x, i: paddle_ops.geometric.send_u_recv(x, i, i.abs() % 3, "max"), 0),
+    ],
+)
+def test_bad_id_fails_in_the_runtime(function, least):
+    x, ids = torch.randn(3, 2), torch.tensor([least, 1, 2])
+    run = exported(function, (x, ids))
+    assert_close(run(x, ids), [function(x, ids)])
+    for bad, width in itertools.product((least - 1, -6, 3), (2, 0)):
+        with pytest.raises(Exception, match="out of data bounds"):
+            run(x[:, :width], torch.tensor([0, bad, 1]))
+
+
+def test_wide_integer_never_wraps():
+    x = torch.tensor([5, 200], dtype=torch.uint8)
+    run = exported(paddle_ops.maximum, (x, torch.tensor(7)))
+    assert_close(run(x, torch.tensor(-1)), [x])
     with pytest.raises(Exception, match="out of data bounds"):
-        run(x, -ids)
+        run(x, torch.tensor(256))
+
+
+def test_the_old_exporter_is_refused():
+    model = Module(lambda x, i: paddle_ops.index_add_(x + 1, i, 0, x))
+    with pytest.raises(NotImplementedError, match=r"index_add_: .*torch\.export"):
+        torch.onnx.export(model, (torch.ones(2), torch.tensor([0, 0])), io.BytesIO(), dynamo=False)
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def test_values_and_gradients(family, device, data):
 
 def calls_in_slabs():
     """Random calls seldom have enough cells to be cut into slabs."""
-    m = strategies.Maker(Random(0), 0, False, DTYPES)
+    m = strategies.Maker(Random(0), 0, "exact", DTYPES)
     for k, (shape, axis) in enumerate([([37, 4100], 1), ([1100, 150], 0), ([9, 500, 35], 1)]):
         for reduce in SCATTER_REDUCTIONS[k::3]:
             arr, values = (m.data(shape, torch.float32, reduce) for _ in "xy")
@@ -67,7 +67,7 @@ def test_forward_mode_is_the_transpose_of_reverse_mode(family, device, data):
 @pytest.mark.parametrize("family", [strategies.put_along_axis, strategies.index_add])
 @given(data=st.data())
 def test_in_place_gives_the_same_bits(family, device, data):
-    call = data.draw(strategies.calls(family, limit=300_000, rough=True))
+    call = data.draw(strategies.calls(family, limit=300_000, numbers="rough"))
     target, *rest = call.tensors(device)
     torch.use_deterministic_algorithms(True)  # the `device` fixture turns it off again
     expected = call(target, *rest)

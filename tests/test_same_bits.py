@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 
+import oracle
 import pytest
 import strategies
 import torch
@@ -19,7 +20,7 @@ from paddle_ops._library import SIMD_LEVEL
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
 @given(data=st.data())
 def test_any_number_of_threads(family, data):
-    call = data.draw(strategies.calls(family, limit=600_000, rough=True))
+    call = data.draw(strategies.calls(family, limit=600_000, numbers="rough"))
     torch.set_num_threads(1)
     expected = up_to_second_order(call)
     torch.set_num_threads(data.draw(st.sampled_from([2, 3, 7])))
@@ -29,16 +30,15 @@ def test_any_number_of_threads(family, data):
 
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
 @given(data=st.data())
-def test_every_run(family, device, data):
-    call = data.draw(strategies.calls(family, limit=75_000, rough=True))
-    # Without deterministic mode, only a sum, a mean or a product through an index may vary.
-    through_index = any(not is_data(t) for t in call.tensors()[1:])
-    if through_index and not torch.are_deterministic_algorithms_enabled():
-        if call.kwargs.get("reduce") not in ("assign", "amax", "amin"):
-            return
-        runs = [[call(*call.tensors(device))] for _ in range(2)]
-    else:
-        runs = [up_to_second_order(call, device) for _ in range(2)]
+def test_every_run(family, device, uses_atomics, data):
+    call = data.draw(strategies.calls(family, limit=75_000, numbers="rough"))
+    if uses_atomics and any(not is_data(t) for t in call.tensors()[1:]):
+        # Sums through an index may vary then, but never in double precision.
+        call.args = [
+            a.to(oracle.wide(a.dtype)) if isinstance(a, torch.Tensor) and is_data(a) else a
+            for a in call.args
+        ]
+    runs = [up_to_second_order(call, device) for _ in range(2)]
     for first, second in zip(*runs, strict=True):
         assert_equal(bits(first), bits(second))
 
@@ -46,8 +46,9 @@ def test_every_run(family, device, data):
 def digests():
     lines = []
     for family in strategies.FAMILIES:
-        for seed in range(100):
-            call = family(strategies.Maker(random.Random(seed), 100_000, True, DTYPES))
+        for seed in range(130):
+            numbers = "rough" if seed < 100 else "edges"
+            call = family(strategies.Maker(random.Random(seed), 100_000, numbers, DTYPES))
             digest = hashlib.sha256(
                 b"".join(bits(t).numpy().tobytes() for t in up_to_second_order(call))
             )

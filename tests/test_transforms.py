@@ -59,9 +59,10 @@ def test_opcheck(case, device):
 @each(CASES)
 def test_compile(case, device):
     torch.compiler.reset()
-    tensors = case.tensors(torch.float64, device)
     compiled = torch.compile(case.function(), fullgraph=True, dynamic=True, backend="aot_eager")
-    check_against_oracle(compiled, tensors, case.expected(tensors))
+    for grow in (0, 2):
+        tensors = case.tensors(torch.float64, device, grow=grow)
+        check_against_oracle(compiled, tensors, case.expected(tensors))
 
 
 @each(list({(case.name, case.kind): case for case in DIFFERENTIABLE[::-1]}.values()))
@@ -83,7 +84,7 @@ def test_export(case, device):
     )
     file = io.BytesIO()
     torch.export.save(program, file)
-    others = case.tensors(torch.float64, device, seed=1)
+    others = case.tensors(torch.float64, device, seed=1, grow=2)
     check_against_oracle(torch.export.load(file).module(), others, case.expected(others))
 
 
