@@ -5,7 +5,7 @@ operators twice. ASE builds the clusters, and its EMT calculator labels them.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from ase.calculators.emt import EMT
 from ase.cluster import Decahedron, Icosahedron, Octahedron
 from matplotlib.figure import Figure
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from paddle_ops import geometric
 
@@ -106,6 +107,25 @@ def force_error(model: Potential, batch: Batch) -> float:
     return 1000 * (predict(model, batch)[1] - batch.forces).abs().mean().item()
 
 
+def save_package(model: Potential, example: Batch, path: Path) -> None:
+    """Compiles the energy and forces of one cluster, of any size, for forces.cpp."""
+
+    def energy_and_forces(positions: Tensor, senders: Tensor, receivers: Tensor) -> tuple:
+        cluster, sizes = senders.new_zeros(positions.shape[0]), senders.new_empty(1)
+        batch = replace(example, senders=senders, receivers=receivers, cluster=cluster, sizes=sizes)
+        gradient, energy = torch.func.grad_and_value(lambda p: model(p, batch).sum())(positions)
+        return energy, -gradient
+
+    # torch.export does not follow a derivative, so make_fx writes it out first.
+    model.requires_grad_(False)
+    inputs = example.positions, example.senders, example.receivers
+    graph = make_fx(energy_and_forces, tracing_mode="symbolic", _allow_non_fake_inputs=True)(
+        *inputs
+    )
+    program = torch.export.export(graph, inputs, dynamic_shapes=[{0: torch.export.Dim.DYNAMIC}] * 3)
+    torch._inductor.aoti_compile_and_package(program, package_path=str(path))
+
+
 def plot(errors: list[float], model: Potential, held_out: Batch, path: Path) -> None:
     figure = Figure(figsize=(9, 4), layout="constrained")
     curve, parity = figure.subplots(1, 2)
@@ -122,6 +142,7 @@ def main() -> None:
     parser.add_argument("--epochs", type=int, default=60)
     parser.add_argument("--plot", type=Path, default=Path("force_field.png"))
     parser.add_argument("--bfloat16", action="store_true", help="train under autocast")
+    parser.add_argument("--package", type=Path, help="also compile the model for forces.cpp")
     options = parser.parse_args()
 
     torch.manual_seed(0)
@@ -151,6 +172,9 @@ def main() -> None:
 
     plot(errors, model, held_out, options.plot)
     print(f"Saved {options.plot}")
+    if options.package:
+        save_package(model, held_out, options.package)
+        print(f"Saved {options.package}")
 
 
 if __name__ == "__main__":

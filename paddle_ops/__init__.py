@@ -36,3 +36,7 @@ __all__ = [
     "sum",
     "take_along_axis",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from paddle_ops._primitives.sizes import holds
+
 Number = bool | int | float | complex
 
 
@@ -17,7 +19,7 @@ def as_number(name: str, value: Any) -> Number:
     return value  # type: ignore[return-value]
 
 
-def may_change(number: Number) -> bool:
+def may_change(number: Any) -> bool:
     """Whether a traced graph may run with another value. Dynamo does not tell which ones will."""
     return torch.compiler.is_compiling() or isinstance(number, (torch.SymInt, torch.SymFloat))
 
@@ -40,7 +42,7 @@ def fit_number(name: str, value: Any, dtype: torch.dtype) -> Number:
 
             real = guard_scalar(real)  # a graph keeps no other guard on a float
         low, high = range_of(dtype)
-        if low <= real <= high and real % 1 == 0:
+        if holds(low <= real) and holds(real <= high) and real % 1 == 0:
             return torch.sym_int(real)
     raise ValueError(f"{name} is {value}, which {dtype} cannot hold")
 
@@ -56,3 +58,20 @@ def number_as_tensor(name: str, value: Any, dtype: torch.dtype, device: torch.de
         # Inductor's cache does not notice.
         return (torch.ones((), dtype=wide, device=device) * number).to(dtype)
     return torch.scalar_tensor(number, dtype=wide, device=device).to(dtype)
+
+
+def numbers_as_tensor(name: str, values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """A number, a NumPy array, or nested lists of numbers."""
+    if isinstance(values, np.ndarray) and values.ndim:
+        tensor = torch.as_tensor(values.copy(), device=device)
+        result = tensor.to(dtype)
+        may_round = dtype.is_complex or (dtype.is_floating_point and not tensor.is_complex())
+        if not (may_round or (result == tensor).all()):
+            raise ValueError(f"{name} has a number that {dtype} cannot hold")
+        return result
+    if not isinstance(values, (list, tuple)):
+        return number_as_tensor(name, values, dtype, device)
+    parts = [numbers_as_tensor(name, part, dtype, device) for part in values]
+    if any(part.shape != parts[0].shape for part in parts):
+        raise ValueError(f"{name} has lists of different lengths")
+    return torch.stack(parts) if parts else torch.empty(0, dtype=dtype, device=device)

@@ -9,30 +9,23 @@ import torch
 from torch import Tensor
 
 from paddle_ops._arguments import check_tensor, shape_of
-from paddle_ops._primitives.dispatch import (
+from paddle_ops._primitives.operators import spread
+from paddle_ops._primitives.sizes import known, same_shape
+from paddle_ops._primitives.torch_internals import (
     base_of,
     constant_when_compiled,
     is_differentiated,
     is_eager,
+    is_wrapper,
     shares_storage,
 )
-from paddle_ops._primitives.spread import spread
-
-
-def tensors_in(args: Sequence[Any]) -> list[Tensor]:
-    return [a for a in args if isinstance(a, Tensor)]
-
-
-def is_wrapper(tensor: Tensor) -> bool:
-    """Whether it may be a subclass, such as DTensor, whose memory is not its own."""
-    return type(tensor) not in (Tensor, torch.nn.Parameter)
 
 
 def overlaps_itself(tensor: Tensor) -> bool:
-    dims = [(s, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if n > 1]
+    dims = [(s, n) for s, n in zip(tensor.stride(), tensor.shape, strict=True) if known(n > 1)]
     for k, (stride, _) in enumerate(dims):
-        reach = sum(s * (n - 1) for j, (s, n) in enumerate(dims) if j != k and s <= stride)
-        if stride <= reach:  # it interleaves with the others, but may still miss them
+        reach = sum(s * (n - 1) for j, (s, n) in enumerate(dims) if j != k and known(s <= stride))
+        if known(stride <= reach):  # it interleaves with the others, but may still miss them
             return steps_meet([(operator.index(s), operator.index(n)) for s, n in dims])
     return False
 
@@ -45,7 +38,7 @@ def steps_meet(dims: list[tuple[int, int]]) -> bool:
     for d in range(len(dims)):  # the first dimension in which the two differ
         part = offsets[(0,) * d]
         try:
-            if np.shares_memory(part[:1], part[1:], max_work=1_000_000):
+            if np.shares_memory(part[:1], part[1:], max_work=1_000_000):  # type: ignore[arg-type]
                 return True
         except np.exceptions.TooHardError:
             raise ValueError("the target's strides are too tangled to rule out overlap") from None
@@ -61,11 +54,12 @@ def is_protected_leaf(tensor: Tensor) -> bool:
 
 def check_target(name: str, target: Tensor, may_adopt: bool = False) -> None:
     """Raises unless the tensor can be written."""
-    if not target.is_contiguous() and overlaps_itself(target):
+    eager = is_eager()
+    if not (eager and target.is_contiguous()) and overlaps_itself(target):
         raise ValueError(
             f"{name} overlaps itself (shape {shape_of(target)}, strides {list(target.stride())})"
         )
-    if not is_eager():  # compilers and transforms check the rest themselves
+    if not eager:  # compilers and transforms check the rest themselves
         return
     if is_protected_leaf(target) and not may_adopt:
         raise ValueError(f"{name} is a leaf that requires grad, or a view of one")
@@ -80,7 +74,16 @@ def apart_from(target: Tensor, tensor: Tensor) -> Tensor:
     if is_eager():
         return tensor.clone() if is_wrapper(target) or shares_storage(tensor, target) else tensor
     # The compiler would save the original in place of a clone, but cannot see through this copy.
-    return spread(tensor, tensor.shape, [], True, False)
+    return spread(tensor, tensor.shape, axes=[], keepdim=True, mean=False)
+
+
+def is_writable(target: Tensor) -> bool:
+    """Whether a kernel may write to its memory. An exported program must stay differentiable."""
+    if is_wrapper(target):
+        return False
+    if is_eager():
+        return not (target.is_conj() or target.is_neg())
+    return torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
 
 
 def write(
@@ -94,14 +97,12 @@ def write(
 
     `keeps_inputs` says whether the derivative needs the values of the arguments.
     """
-    eager = is_eager()
-    if eager and not is_differentiated([target, *tensors_in(args)]):
-        if into is None or is_wrapper(target) or target.is_conj() or target.is_neg():
-            target.copy_(function(*args))
-        else:
-            into(target, *args)
+    tracked = is_differentiated([target, *args])
+    if into is not None and not tracked and is_writable(target):
+        into(target, *args)
         return
-    if keeps_inputs:
+    eager = is_eager()
+    if keeps_inputs and (tracked or not eager):
         args = [apart_from(target, a) if isinstance(a, Tensor) else a for a in args]
     result = function(*args)
     if eager and target.is_leaf and target.requires_grad and torch.is_grad_enabled():
@@ -122,7 +123,7 @@ def write_out(
     check_tensor("out", out)
     if out.dtype is not dtype:
         raise TypeError(f"out has dtype {out.dtype}, but the result has {dtype}")
-    if out.shape != tuple(shape):
+    if not same_shape(out.shape, shape):
         raise ValueError(f"out has shape {shape_of(out)}, but the result has {list(shape)}")
     if out.device != args[0].device:
         raise ValueError(f"out is on {out.device}, but the result is on {args[0].device}")
@@ -137,5 +138,5 @@ def may_adopt_history(out: Tensor, args: Sequence[Any]) -> bool:
         return False
     if base_of(out) is not out and base_of(out).requires_grad:
         return False
-    tracked = [t for t in tensors_in(args) if t.requires_grad]
+    tracked = [t for t in args if isinstance(t, Tensor) and t.requires_grad]
     return bool(tracked) and not any(shares_storage(a, out) for a in tracked)

@@ -5,10 +5,12 @@ from typing import SupportsIndex
 import torch
 from torch import Tensor
 
-from paddle_ops._arguments import as_axis, as_integer, check_tensor, public, same_dtype, shape_of
-from paddle_ops._primitives import diagonal as primitive
-from paddle_ops._primitives.dispatch import is_exporting_onnx, viewed_tensors
+from paddle_ops._arguments import as_axis, as_integer, check_tensor, same_dtype, shape_of
+from paddle_ops._primitives import operators
 from paddle_ops._primitives.onnx_forms import export_form
+from paddle_ops._primitives.sizes import same_shape
+from paddle_ops._primitives.torch_internals import is_exporting_onnx, viewed_tensors
+from paddle_ops._public import public
 
 _FAR = 1 << 62  # past every edge, yet safe to add a size to
 
@@ -33,7 +35,7 @@ def diagonal(
     place = _place(x, offset, axis1, axis2)
     if torch.compiler.is_compiling() and is_exporting_onnx():
         return export_form("diagonal", x, viewed_tensors(x), *place)
-    return primitive.diagonal(x, *place)
+    return x.diagonal(*place)  # a view made in an autograd.Function could not be edited in place
 
 
 @public
@@ -48,11 +50,13 @@ def diagonal_scatter(
     shift, first, second = _place(x, offset, axis1, axis2)
     check_tensor("y", y)
     x, y = same_dtype(("x", "y"), x, y)
-    length = max(0, min(x.shape[first] + min(shift, 0), x.shape[second] - max(shift, 0)))
-    shape = [size for d, size in enumerate(x.shape) if d != first and d != second] + [length]
-    if list(y.shape) != shape:
+    sizes = x.shape
+    rows, columns = sizes[first] + min(shift, 0), sizes[second] - max(shift, 0)
+    shape = [size for d, size in enumerate(sizes) if d != first and d != second]
+    shape.append(torch.sym_max(torch.sym_min(rows, columns), 0))
+    if not same_shape(y.shape, shape):
         raise ValueError(
             f"y must have shape {shape}, that of the diagonal of x of shape {shape_of(x)}, "
             f"not {shape_of(y)}"
         )
-    return primitive.diagonal_scatter(x, y, shift, first, second)
+    return operators.diagonal_scatter(x, y, shift, first, second)

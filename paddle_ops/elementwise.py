@@ -5,17 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from paddle_ops._arguments import (
-    INTEGERS,
-    broadcast_shape,
-    check_reducible,
-    check_tensor,
-    public,
-    shape_of,
-)
+from paddle_ops._arguments import INTEGERS, check_reducible, check_tensor, shape_of
 from paddle_ops._numbers import Number, as_number, number_as_tensor, range_of
-from paddle_ops._primitives import maximum as primitive
-from paddle_ops._primitives.dispatch import is_eager
+from paddle_ops._primitives import operators
+from paddle_ops._primitives.sizes import broadcast_shape
+from paddle_ops._primitives.torch_internals import is_eager
+from paddle_ops._public import public
 from paddle_ops._writing import write_out
 
 
@@ -50,7 +45,7 @@ def _converted(
             return x.to(dtype)
         if not (is_eager() and x.is_cpu and type(x) is Tensor):
             low, high = range_of(dtype)
-            return primitive.checked_cast(
+            return operators.checked_cast(
                 x.long().clamp(low, None) if largest else x.long().clamp(None, high), dtype
             )
         x = x.item()
@@ -67,7 +62,7 @@ def _promoted(x: Tensor | Number, y: Tensor | Number, largest: bool) -> tuple[Te
     return _converted("x", x, dtype, device, largest), _converted("y", y, dtype, device, largest)
 
 
-def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
+def _choose(x: Any, y: Any, out: Tensor | None, largest: bool) -> Tensor:
     if isinstance(x, Tensor) and isinstance(y, Tensor) and x.dtype is y.dtype:
         check_tensor("x", x)
         check_tensor("y", y)
@@ -78,18 +73,19 @@ def _choose(x: Any, y: Any, largest: bool, out: Tensor | None) -> Tensor:
     if shape is None:
         raise ValueError(f"x of shape {shape_of(x)} and y of shape {shape_of(y)} do not broadcast")
     if out is None:
-        return primitive.maximum(x, y, largest)
-    args = x, y, largest
-    return write_out(out, shape, x.dtype, primitive.maximum, primitive.maximum_into, args)
+        return operators.maximum(x, y, largest)
+    return write_out(
+        out, shape, x.dtype, operators.maximum, operators.maximum_into, (x, y, largest)
+    )
 
 
 @public
 def maximum(x: Tensor | Number, y: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The larger of `x` and `y`, broadcast. NaN propagates, and a tie gives each half."""
-    return _choose(x, y, True, out)
+    return _choose(x, y, out, largest=True)
 
 
 @public
 def minimum(x: Tensor | Number, y: Tensor | Number, *, out: Tensor | None = None) -> Tensor:
     """The smaller of `x` and `y`, broadcast. NaN propagates, and a tie gives each half."""
-    return _choose(x, y, False, out)
+    return _choose(x, y, out, largest=False)

@@ -1,33 +1,45 @@
 """Reading and writing through an index."""
 
+from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from paddle_ops._arguments import (
     INDEX_DTYPES,
     as_axis,
     as_reduction,
-    broadcasts_to,
     check_tensor,
-    public,
     same_dtype,
     shape_of,
 )
-from paddle_ops._numbers import Number, fit_number, may_change, number_as_tensor
-from paddle_ops._primitives.gather import gather, gather_into
-from paddle_ops._primitives.scatter import scatter, scatter_into
-from paddle_ops._primitives.shapes import resized
-from paddle_ops._writing import check_target, is_wrapper, write, write_out
+from paddle_ops._numbers import Number, fit_number, may_change, number_as_tensor, numbers_as_tensor
+from paddle_ops._primitives.declaring import OPERATORS
+from paddle_ops._primitives.operators import gather, gather_into, scatter, scatter_into
+from paddle_ops._primitives.roles import Call
+from paddle_ops._primitives.scatter import POINT, scatter_in_place
+from paddle_ops._primitives.sizes import (
+    broadcast_shape,
+    broadcasts_to,
+    holds,
+    known,
+    resized,
+    same_shape,
+)
+from paddle_ops._primitives.torch_internals import is_plain_reverse_mode, is_wrapper
+from paddle_ops._public import public
+from paddle_ops._writing import check_target, is_writable, write, write_out
 
-_NONLINEAR = ("mul", "amax", "amin")  # their derivatives need the operands
+Values = Tensor | Number | Sequence[Any] | NDArray[Any]
+ScatterCall = OPERATORS[scatter].Call
 
 
 def _check_ranks(arr: Tensor, indices: Tensor) -> None:
     check_tensor("arr", arr)
     check_tensor("indices", indices, INDEX_DTYPES)
-    if indices.dim() != arr.dim():
+    if indices.ndim != arr.ndim:
         raise ValueError(
             f"indices of shape {shape_of(indices)} must have the rank of arr, "
             f"of shape {shape_of(arr)}"
@@ -38,9 +50,9 @@ def _corner(name: str, tensor: Tensor, indices: Tensor, skip: int | None = None)
     """The leading part of a tensor that has the shape of `indices`, except along `skip`."""
     corner = tensor
     for d, (size, wanted) in enumerate(zip(tensor.shape, indices.shape, strict=True)):
-        if d == skip or size == wanted:
+        if d == skip or known(size == wanted):
             continue
-        if size < wanted:
+        if not holds(size >= wanted):
             raise ValueError(
                 f"indices of shape {shape_of(indices)} is larger than {name} of shape "
                 f"{shape_of(tensor)} in dimension {d}, with broadcast=False"
@@ -53,7 +65,7 @@ def _with_corner(tensor: Tensor, corner: Tensor, dim: int = 0) -> Tensor:
     """A copy of a tensor with a new leading corner."""
     for d in range(dim, tensor.dim()):
         size = corner.shape[d]
-        if size != tensor.shape[d]:
+        if not known(size == tensor.shape[d]):
             part, rest = tensor.narrow(d, 0, size), tensor.narrow(d, size, tensor.shape[d] - size)
             return torch.cat([_with_corner(part, corner, d + 1), rest], d)
     return corner
@@ -74,21 +86,28 @@ def _gather(x: Tensor, index: Tensor, axis: int, shape: list[int], out: Tensor |
     return write_out(out, shape, x.dtype, function, into, (x, index, axis), keeps_inputs=False)
 
 
-def _scatter(args: tuple[Any, ...], out: Tensor | None = None, in_place: bool = False) -> Tensor:
-    x: Tensor = args[0]
-    function, into = (scatter, scatter_into) if x.dim() else (_scatter_0d, None)
-    if in_place:
-        write(x, function, into, args, keeps_inputs=args[4] in _NONLINEAR)
-        return x
+def _scatter(call: Call, out: Tensor | None = None) -> Tensor:
+    x = call.x
+    function, into = (scatter, scatter_into) if x.ndim else (_scatter_0d, None)
     if out is None:
-        return function(*args)
-    return write_out(out, x.shape, x.dtype, function, into, args, keeps_inputs=False)
+        return function(*call)
+    return write_out(out, x.shape, x.dtype, function, into, call, keeps_inputs=False)
+
+
+def _scatter_in_place(call: Call) -> None:
+    x, is_linear = call.x, call.reduce not in POINT
+    if not x.ndim:
+        write(x, _scatter_0d, None, call, keeps_inputs=not is_linear)
+    elif is_linear and is_plain_reverse_mode(x, call.values) and is_writable(x):
+        scatter_in_place(call)
+    else:
+        write(x, scatter, scatter_into, call, keeps_inputs=not is_linear)
 
 
 def _put(
     arr: Tensor,
     indices: Tensor,
-    values: Tensor | Number,
+    values: Values,
     axis: SupportsIndex,
     reduce: str,
     include_self: bool,
@@ -100,13 +119,14 @@ def _put(
     kind = as_reduction("reduce", reduce, arr.dtype)
     if isinstance(values, Tensor):
         check_tensor("values", values)
-        arr, values = same_dtype(("arr", "values"), arr, values, in_place)
+        if arr.dtype is not values.dtype:
+            arr, values = same_dtype(("arr", "values"), arr, values, in_place)
     else:
-        values = number_as_tensor("values", values, arr.dtype, arr.device)
+        values = numbers_as_tensor("values", values, arr.dtype, arr.device)
 
     cells = arr
     if broadcast:
-        members = resized(arr.shape, axis, indices.shape[axis]) if arr.dim() else []
+        members = resized(arr.shape, axis, indices.shape[axis]) if arr.ndim else []
         if not broadcasts_to(indices.shape, members):
             raise ValueError(
                 f"indices of shape {shape_of(indices)} does not broadcast to arr of shape "
@@ -124,21 +144,23 @@ def _put(
                 f"of shape {shape_of(indices)}, with broadcast=False"
             )
 
-    args = (cells, indices, values, axis, kind, bool(include_self), 1.0, True, True, None)
-    if in_place:
-        check_target("arr", arr)
-        if cells is not arr and is_wrapper(arr):  # its slices need not be views
-            return arr.copy_(_with_corner(arr, _scatter((cells.clone(), *args[1:]))))
-        _scatter(args, in_place=True)
-        return arr
-    return _scatter(args) if cells is arr else _with_corner(arr, _scatter(args))
+    if cells is arr and not in_place and arr.ndim:
+        return scatter(arr, indices, values, axis, kind, bool(include_self))
+    call = ScatterCall(cells, indices, values, axis, kind, bool(include_self))
+    if not in_place:
+        return _scatter(call) if cells is arr else _with_corner(arr, _scatter(call))
+    check_target("arr", arr)
+    if cells is not arr and is_wrapper(arr):  # its slices need not be views
+        return arr.copy_(_with_corner(arr, _scatter(call._replace(x=cells.clone()))))
+    _scatter_in_place(call)
+    return arr
 
 
 @public
 def put_along_axis(
     arr: Tensor,
     indices: Tensor,
-    values: Tensor | Number,
+    values: Values,
     axis: SupportsIndex,
     reduce: str = "assign",
     include_self: bool = True,
@@ -150,21 +172,21 @@ def put_along_axis(
     element takes part. With `broadcast`, `indices` and `values` broadcast to `arr` off the axis;
     without it, the leading corners of `arr` and `values` are used.
     """
-    return _put(arr, indices, values, axis, reduce, include_self, broadcast, False)
+    return _put(arr, indices, values, axis, reduce, include_self, broadcast, in_place=False)
 
 
 @public
 def put_along_axis_(
     arr: Tensor,
     indices: Tensor,
-    values: Tensor | Number,
+    values: Values,
     axis: SupportsIndex,
     reduce: str = "assign",
     include_self: bool = True,
     broadcast: bool = True,
 ) -> Tensor:
     """`put_along_axis` in place."""
-    return _put(arr, indices, values, axis, reduce, include_self, broadcast, True)
+    return _put(arr, indices, values, axis, reduce, include_self, broadcast, in_place=True)
 
 
 @public
@@ -183,18 +205,14 @@ def take_along_axis(
     """
     _check_ranks(arr, indices)
     axis = as_axis("axis", axis, arr)
-    shape = list(indices.shape)
+    shape: Any = indices.shape
     if not broadcast:
-        return _gather(_corner("arr", arr, indices, skip=axis), indices, axis, shape, out)
-    for d, size in enumerate(arr.shape):
-        if d == axis or size == shape[d] or size == 1:
-            continue
-        if shape[d] != 1:
-            raise ValueError(
-                f"indices of shape {shape_of(indices)} and arr of shape {shape_of(arr)} "
-                f"do not broadcast off axis {axis}"
-            )
-        shape[d] = size
+        arr = _corner("arr", arr, indices, skip=axis)
+    elif shape and not (shape := broadcast_shape(resized(arr.shape, axis, 1), shape)):
+        raise ValueError(
+            f"indices of shape {shape_of(indices)} and arr of shape {shape_of(arr)} "
+            f"do not broadcast off axis {axis}"
+        )
     return _gather(arr, indices, axis, shape, out)
 
 
@@ -219,12 +237,12 @@ def index_select(
     torch's order, `index_select(x, dim, index)`, works too.
     """
     index, axis = _index_and_axis(x, index, axis)
-    if index.dim() != 1:
-        if index.dim() and index.shape[1:] != (1,):
+    if index.ndim != 1:
+        if index.ndim and not same_shape(index.shape[1:], [1]):
             raise ValueError(f"index must have shape [n], [n, 1] or [], not {shape_of(index)}")
         index = index.select(1, 0) if index.dim() else index.unsqueeze(0)
-    if not x.dim():
-        if index.shape[0] != 1:
+    if not x.ndim:
+        if not holds(index.shape[0] == 1):
             raise ValueError(f"a 0-d x takes one index, but index has shape {shape_of(index)}")
         return _gather(x, index, axis, [], out)
     if out is None:
@@ -232,38 +250,39 @@ def index_select(
     return _gather(x, index, axis, resized(x.shape, axis, index.shape[0]), out)
 
 
-def _index_add(
-    x: Tensor, index: Any, axis: Any, value: Tensor, alpha: Number, in_place: bool
-) -> tuple[Any, ...]:
-    """The arguments of the scatter."""
+def _index_add(x: Tensor, index: Any, axis: Any, value: Tensor, in_place: bool) -> tuple[Any, ...]:
+    """The first arguments of the scatter."""
     index, axis = _index_and_axis(x, index, axis)
     check_tensor("value", value)
-    x, value = same_dtype(("x", "value"), x, value, in_place)
-    if index.dim() != 1:
+    if x.dtype is not value.dtype:
+        x, value = same_dtype(("x", "value"), x, value, in_place)
+    if index.ndim != 1:
         raise ValueError(f"index must be 1-D, not of shape {shape_of(index)}")
-    members = resized(x.shape or [1], axis, index.shape[0])
-    if list(value.shape) != members and (x.dim() or value.dim() or members != [1]):
+    members = list(x.shape) or [1]
+    members[axis] = index.shape[0]
+    if not same_shape(value.shape or [1] * (not x.ndim), members):
         raise ValueError(
             f"value must have shape {members}, not {shape_of(value)}, for x of shape "
             f"{shape_of(x)} and index of shape {shape_of(index)} along axis {axis}"
         )
-    factor: Any = 1.0
-    scale = None
-    if not (type(alpha) is int and alpha == 1):
-        factor = fit_number("alpha", alpha, x.dtype)
-        if isinstance(factor, complex):
-            # In two products, each without cross terms, whose bits no fused multiply-add can change.
-            if factor.imag:
-                value = value * factor.real + value * complex(0, factor.imag)
-            factor = 1.0 if factor.imag else factor.real
-        elif not (x.is_floating_point() or x.is_complex()):
-            value = value * (
-                bool(factor) if x.dtype is torch.bool else factor
-            )  # exact, as it wraps
-            factor = 1.0
-        elif may_change(factor):
-            factor, scale = 1.0, number_as_tensor("alpha", factor, torch.float64, x.device)
-    return x, index, value, axis, "add", True, factor, True, True, scale
+    return x, index, value, axis, "add"
+
+
+def _scaled(call: Call, number: Number) -> Call:
+    if type(number) is int and known(number == 1):
+        return call
+    x, values = call.x, call.values
+    alpha: Any = fit_number("alpha", number, x.dtype)
+    if isinstance(alpha, complex):
+        if not alpha.imag:
+            return call._replace(alpha=alpha.real)
+        # In two products without cross terms, whose bits no fused multiply-add can change.
+        return call._replace(values=values * alpha.real + values * complex(0, alpha.imag))
+    if not (x.is_floating_point() or x.is_complex()):  # exact, as it wraps
+        return call._replace(values=values * (bool(alpha) if x.dtype is torch.bool else alpha))
+    if may_change(alpha):
+        return call._replace(scale=number_as_tensor("alpha", alpha, torch.float64, x.device))
+    return call._replace(alpha=alpha)
 
 
 @public
@@ -280,7 +299,10 @@ def index_add(
 
     torch's order, `index_add(x, dim, index, source)`, works too.
     """
-    return _scatter(_index_add(x, index, axis, value, alpha, False), out)
+    args = _index_add(x, index, axis, value, in_place=False)
+    if type(alpha) is int and known(alpha == 1) and out is None and x.ndim:
+        return scatter(*args)
+    return _scatter(_scaled(ScatterCall(*args), alpha), out)
 
 
 @public
@@ -292,6 +314,7 @@ def index_add_(
     alpha: Number = 1,
 ) -> Tensor:
     """`index_add` in place."""
-    args = _index_add(x, index, axis, value, alpha, True)
+    call = _scaled(ScatterCall(*_index_add(x, index, axis, value, in_place=True)), alpha)
     check_target("x", x)
-    return _scatter(args, in_place=True)
+    _scatter_in_place(call)
+    return x

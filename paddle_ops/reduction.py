@@ -6,42 +6,45 @@
 from collections.abc import Callable, Sequence
 from typing import Any, SupportsIndex
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from paddle_ops._arguments import (
-    DTYPES,
-    INTEGERS,
-    as_axis,
-    check_reducible,
-    check_tensor,
-    public,
-    shape_of,
-)
-from paddle_ops._primitives.reduce import reduce
-from paddle_ops._primitives.shapes import reduced_dtype, reduced_shape
+from paddle_ops._arguments import DTYPES, INTEGERS, as_axis, check_reducible, check_tensor, shape_of
+from paddle_ops._primitives.dtypes import reduced_dtype
+from paddle_ops._primitives.operators import reduce
+from paddle_ops._primitives.sizes import known, reduced_shape
+from paddle_ops._public import public
 from paddle_ops._writing import write_out
 
 Axes = SupportsIndex | Sequence[SupportsIndex] | None
-DType = torch.dtype | str | None
+DType = torch.dtype | str | np.dtype[Any] | type[np.generic] | None
 
 _DTYPE_NAMES = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES}
 
 
 def _as_axes(axis: Any, x: Tensor) -> list[int]:
+    rank = x.ndim
     if axis is None:
-        return list(range(x.dim()))
-    several = type(axis) is not int and (
+        return list(range(rank))
+    if type(axis) is int or not (
         isinstance(axis, (list, tuple, range)) or getattr(axis, "ndim", False)
-    )
-    axes = [as_axis("axis", each, x) for each in axis] if several else [as_axis("axis", axis, x)]
+    ):
+        axis = [axis]
+    axes = []
+    for each in axis:
+        axes.append(as_axis("axis", each, x))
     if len(axes) > 1 and len(set(axes)) < len(axes):
         raise ValueError(f"axis {list(axis)} names a dimension of shape {shape_of(x)} twice")
-    return axes if axes and x.dim() else list(range(x.dim()))
+    return axes if axes and rank else list(range(rank))
 
 
-def _as_dtype(dtype: DType) -> torch.dtype:
-    result = _DTYPE_NAMES.get(dtype) if isinstance(dtype, str) else dtype
+def _as_dtype(dtype: Any) -> torch.dtype:
+    is_numpys = isinstance(dtype, np.dtype) or (
+        isinstance(dtype, type) and issubclass(dtype, np.generic)
+    )
+    name = np.dtype(dtype).name if is_numpys else dtype
+    result = _DTYPE_NAMES.get(name) if isinstance(name, str) else dtype
     if not isinstance(result, torch.dtype) or result not in DTYPES:
         raise TypeError(f"dtype must be one of {', '.join(sorted(_DTYPE_NAMES))}, not {dtype!r}")
     return result
@@ -50,13 +53,13 @@ def _as_dtype(dtype: DType) -> torch.dtype:
 def _reduce_as(x: Tensor, axes: list[int], kind: str, keepdim: bool, dtype: torch.dtype) -> Tensor:
     """Reduces as if x were cast to `dtype` first, without the copy where that changes nothing."""
     if dtype is torch.int64 and kind != "mean" and not (x.is_floating_point() or x.is_complex()):
-        return reduce(x, axes, kind, keepdim, None)
+        return reduce(x, axes, kind, keepdim)
     widens = x.is_floating_point() and dtype.is_floating_point and dtype.itemsize > x.dtype.itemsize
     if widens and kind != "mul":
         return reduce(x, axes, kind, keepdim, dtype)
     # Integers reduce in int64, which wraps to what a narrower type would have given. A bool sum
     # must not wrap, and does not.
-    return reduce(x.to(dtype), axes, kind, keepdim, None).to(dtype)
+    return reduce(x.to(dtype), axes, kind, keepdim).to(dtype)
 
 
 def _reduce(
@@ -70,9 +73,11 @@ def _reduce(
     working = x.dtype if dtype is None else _as_dtype(dtype)
     check_reducible(kind, working)
     undefined = kind in ("amax", "amin") or (kind == "mean" and working in INTEGERS)
-    if undefined and x.numel() == 0 and 0 not in reduced_shape(x.shape, axes, False):
+    if undefined and known(x.numel() == 0) and 0 not in reduced_shape(x.shape, axes, keepdim=False):
         raise ValueError(f"x of shape {shape_of(x)} has no elements along axis {axes}")
 
+    if dtype is None and out is None:
+        return reduce(x, axes, kind, keepdim)
     function: Callable[..., Tensor] = reduce if dtype is None else _reduce_as
     args = x, axes, kind, keepdim, None if dtype is None else working
     if out is None:

@@ -1,5 +1,8 @@
 """Spellings that work, and bad input, which raises a clear error and changes nothing."""
 
+import importlib
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -38,6 +41,44 @@ def test_torch_spellings():
     assert_equal(P.amax(input=X, dim=np.array([0, 1])), 5)
     assert_equal(P.minimum(input=X[0], other=np.float32(1)), [0, 1, 1])
     assert_equal(torch.ops.paddle_ops.diagonal(X, 1), [1, 5])
+
+
+def test_paddle_spellings():
+    for dtype in (np.float64, np.dtype("float64")):
+        assert P.sum(X, dtype=dtype).dtype == torch.float64
+    column = ROWS[:, None]
+    assert_equal(G.segment_sum(X, column, "name"), X.flip(0))
+    assert_equal(G.segment_sum(src=X, index=ROWS, dim=0), X.flip(0))
+    assert_equal(G.send_u_recv(X, column, column.flip(0), "sum", None, "name"), X.flip(0))
+    assert_equal(P.maximum(X, 9, None), X * 0 + 9)
+    assert_equal(P.mean(X, None, False, "name"), 2.5)
+    assert_equal(P.prod(X, 0, False, None, None, "name"), [0, 4, 10])
+    for values in ([[7, 8, 9]], [7.0, np.int8(8), 9], np.arange(9, 6, -1)[::-1]):
+        for x in (X, X.to(torch.uint8)):
+            assert_equal(P.put_along_axis(x, FULL, values, 0), [[0, 8, 2], [7, 4, 9]])
+
+
+def test_modules_show_their_api_alone():
+    for module in (P, G, importlib.import_module("paddle_ops.distributed")):
+        shown = {name for name in dir(module) if not name.startswith("_")}
+        assert shown == set(getattr(module, "__all__", ()))
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "indexing.index_add",
+        "reduction.sum",
+        "elementwise.maximum",
+        "diagonals.diagonal",
+        "geometric.send_uv",
+    ],
+)
+def test_functions_that_earlier_releases_pickled(path):
+    module, name = path.split(".")
+    function = pickle.loads(f"cpaddle_ops.{module}\n{name}\n.".encode())
+    assert function is getattr(G if module == "geometric" else P, name)
+    assert pickle.loads(pickle.dumps(function)) is function
 
 
 @pytest.mark.parametrize(
@@ -102,7 +143,7 @@ BAD = [
     (TypeError, "index must be int32 or int64", lambda x: P.index_select(x, ROWS.to(torch.uint8))),
     (TypeError, "index must be a tensor", lambda x: P.index_select(x, [0])),
     (TypeError, "values has dtype", lambda x: P.put_along_axis_(x, FULL, x[:1].double(), 0)),
-    (TypeError, "values must be a number", lambda x: P.put_along_axis_(x, FULL, [1], 0)),
+    (TypeError, "values must be a number", lambda x: P.put_along_axis_(x, FULL, "1", 0)),
     (TypeError, "value has dtype", lambda x: P.index_add_(x, ROWS, 0, x.half())),
     (TypeError, "axis must be an integer", lambda x: P.index_select(x, ROWS, 1.0)),
     (TypeError, "both axis= and", lambda x: P.index_select(x, ROWS, axis=0, dim=0)),
@@ -152,7 +193,7 @@ BAD = [
     (TypeError, "segment_ids must be int32", lambda x: G.segment_sum(x, ROWS.float())),
     (TypeError, "y has dtype", lambda x: G.send_uv(x, x.double(), ROWS, ROWS)),
     (ValueError, "must have the length 3", lambda x: G.segment_sum(x, ROWS, axis=1)),
-    (ValueError, "segment_ids must be 1-D", lambda x: G.segment_max(x, FULL)),
+    (ValueError, r"segment_ids must have shape \[n\]", lambda x: G.segment_max(x, FULL)),
     (ValueError, "must not be negative", lambda x: G.send_u_recv(x, ROWS, ROWS, out_size=-1)),
     (ValueError, "add, sum, mean, amax", lambda x: G.send_u_recv(x, ROWS, ROWS, "mul")),
     (ValueError, "add, sub, mul, div", lambda x: G.send_uv(x, x, ROWS, ROWS, "pow")),
@@ -168,6 +209,25 @@ BAD = [
     (IndexError, "index 2 .* size 2", lambda x: G.send_ue_recv(x, x, ROWS, ROWS + 1)),
     (IndexError, "index 2 .* size 2", lambda x: G.send_u_recv(x[:, :0], ROWS + 1, ROWS)),
     (IndexError, "index 1 .* size 0", lambda x: G.send_u_recv(x, ROWS, ROWS, out_size=0)),
+    (
+        IndexError,
+        "size 2, in src_index$",
+        lambda x: G.send_u_recv(x, ROWS + 1, ROWS + 1, out_size=3),
+    ),
+    (IndexError, "size 2, in dst_index$", lambda x: G.send_u_recv(x, ROWS, ROWS + 1)),
+    (IndexError, "size 2, in dst_index$", lambda x: G.send_uv(x, x, ROWS, ROWS + 1)),
+    (IndexError, "size 1, in segment_ids$", lambda x: G.segment_max(x, ROWS, out_size=1)),
+    (IndexError, "size 2, in indices$", lambda x: P.put_along_axis_(x, FULL + 1, 1, 0)),
+    (IndexError, "size 2, in index$", lambda x: P.index_select(x, ROWS + 1)),
+    (TypeError, "positional", lambda x: G.segment_sum(x, ROWS, 5)),
+    (TypeError, "positional", lambda x: P.maximum(x, 9, x)),
+    (ValueError, "different lengths", lambda x: P.put_along_axis_(x, FULL, [[1], [1, 2]], 0)),
+    (ValueError, "2.5", lambda x: P.put_along_axis(x.int(), FULL, [1, 2.5, 3], 0)),
+    (
+        ValueError,
+        "cannot hold",
+        lambda x: P.put_along_axis(x.byte(), FULL, np.array([1, -1, 3]), 0),
+    ),
     (ValueError, "different devices", lambda x: P.index_select(x, ROWS.to("meta"))),
     (IndexError, "axis 1 is out of range", lambda x: P.sum(x[0, 0], 1)),
     (IndexError, "index -4 .* axis 1 of size 3", lambda x: P.index_select(x, ROWS - 4, 1)),

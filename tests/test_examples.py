@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from cases import assert_close
@@ -29,6 +30,29 @@ def test_force_field_learns(flags, tmp_path):
     before, after = map(float, re.findall(r"training: ([\d.]+)", output))
     assert after < before / 5
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_forces_without_python(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    import force_field
+
+    program, package, root = tmp_path / "forces", tmp_path / "model.pt2", torch.__path__[0]
+    libraries = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-ltorch_cpu", "-lc10"]
+    build = ["c++", "-std=c++20", f"-I{root}/include", EXAMPLES / "forces.cpp", *libraries]
+    subprocess.run([*build, "-o", program], check=True)
+    model, clusters = (
+        force_field.Potential(),
+        force_field.rattled_clusters(3, np.random.default_rng(0)),
+    )
+    force_field.save_package(model, force_field.make_batch(clusters[:2]), package)
+
+    report = subprocess.check_output([sys.executable, "-m", "paddle_ops"], text=True)
+    library = re.search(r"CPU library: (.*)", report)[1]
+    batch = force_field.make_batch(clusters[2:])
+    positions = " ".join(map(str, batch.positions.flatten().tolist()))
+    output = subprocess.check_output([program, library, package], input=positions, text=True)
+    expected = torch.cat([t.detach().flatten() for t in force_field.predict(model, batch)])
+    assert_close(torch.tensor([*map(float, output.split())]), expected, rtol=1e-4, atol=1e-4)
 
 
 @PRECISIONS

@@ -74,7 +74,10 @@ def test_exported_program_loads_in_a_new_process(tmp_path):
 
 def test_schemas_that_saved_programs_hold():
     """A schema here may gain trailing arguments with defaults, but must never change otherwise."""
-    for line in Path(__file__).with_name("schemas.txt").read_text().splitlines():
+    lines = Path(__file__).with_name("schemas.txt").read_text().splitlines()
+    names = {n for n in torch._C._dispatch_get_all_op_names() if n.startswith("paddle_ops::")}
+    assert {line.split("(")[0] for line in lines} == names
+    for line in lines:
         saved = torch._C.parse_schema(line)
         current = getattr(torch.ops.paddle_ops, saved.name.split("::")[1]).default._schema
         assert current.is_backward_compatible_with(saved), line
@@ -100,7 +103,7 @@ def test_autocast_promotes_in_messages():
 
 def test_report_for_bugs():
     output = subprocess.check_output([sys.executable, "-m", "paddle_ops"], text=True)
-    for part in (paddle_ops.__version__, torch.__version__, "SIMD level: ", "CUDA: "):
+    for part in (paddle_ops.__version__, torch.__version__, "SIMD level: ", "CUDA: ", ".so\n"):
         assert part in output
 
 

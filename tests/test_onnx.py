@@ -59,7 +59,9 @@ def test_same_results(group, dtype):
 
     run = exported(function, tensors)
     growth = [2 * all(t.numel() for t in case.tensors(dtype)) for case in cases]
-    others = [t for c, g in zip(cases, growth, strict=True) for t in c.tensors(dtype, seed=1, grow=g)]
+    others = [
+        t for c, g in zip(cases, growth, strict=True) for t in c.tensors(dtype, seed=1, grow=g)
+    ]
     assert_close(run(*others), list(function(*others)))
     for start, special in enumerate((torch.inf, -torch.inf, torch.nan)):
         for t in filter(is_data, others):

@@ -149,6 +149,27 @@ def test_in_place_leaves_other_pages_alone(reduce, include_self):
     assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 400
 
 
+class Subclass(torch.Tensor):
+    pass
+
+
+@pytest.mark.parametrize("how", ["subclass", "compiled", "with gradients"])
+def test_in_place_makes_no_copy_of_the_target(how):
+    def write(target, values):
+        P.index_add_(target, torch.tensor([3, 3]), 0, values)
+        return P.put_along_axis_(target, torch.tensor([[0], [5]]), values, 0)
+
+    torch.compiler.reset()
+    function = torch.compile(write, fullgraph=True) if how == "compiled" else write
+    values = torch.ones(2, 500, requires_grad=how == "with gradients")
+    target = torch.zeros(500, 500).as_subclass(Subclass if how == "subclass" else torch.Tensor)
+    function(target, values)
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        function(target, values)
+    assert max(event.nbytes() for event in profile.kineto_results.events()) < target.nbytes / 10
+    assert target[:6, 0].tolist() == [1, 0, 0, 4, 0, 1]
+
+
 def test_compiled_in_place_changes_its_input(x, index):
     torch.compiler.reset()
     compiled = torch.compile(lambda x: P.put_along_axis_(x, index, x, 0, "mul"), fullgraph=True)

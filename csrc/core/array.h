@@ -63,17 +63,19 @@ struct Constant : Array {
 struct Index {
   Array ids;  // int32 or int64
   int64_t dim;
-  int64_t size;             // of that dimension
-  int64_t wrap = 0;         // is added to negative ids: `size` if they count from the end
-  int64_t longest_run = 0;  // if the ids are known to ascend, a bound on how often one occurs
+  int64_t size;                // of that dimension
+  int64_t wrap = 0;            // is added to negative ids: `size` if they count from the end
+  int64_t longest_run = 0;     // if the ids are known to ascend, a bound on how often one occurs
+  const char* name = "index";  // of the operator's argument
 
   int64_t length() const { return ids.size(dim); }
-  Index flipped() const { return {ids.flipped(dim), dim, size, wrap}; }
-  Index distinct() const { return {ids.distinct(), dim, size, wrap}; }
+  Index flipped() const { return {ids.flipped(dim), dim, size, wrap, 0, name}; }
+  Index distinct() const { return {ids.distinct(), dim, size, wrap, 0, name}; }
 
   [[noreturn, gnu::noinline]] void reject(int64_t id) const {
     throw std::out_of_range("index " + std::to_string(id) + " is out of range for axis " +
-                            std::to_string(ids.rank() + dim) + " of size " + std::to_string(size));
+                            std::to_string(ids.rank() + dim) + " of size " + std::to_string(size) +
+                            ", in " + name);
   }
 };
 

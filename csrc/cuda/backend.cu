@@ -1,4 +1,6 @@
 // The parts of the CUDA back end that do not depend on a formula.
+#include <dlfcn.h>
+
 #include "cuda/backend.h"
 #include "ops/tensors.h"
 
@@ -103,11 +105,13 @@ bool prefers_sort(const Index& index, int64_t members) {
 }
 
 bool wants_determinism() {
-  // The stable interface has no such query, so the package registers one as an operator.
-  StableIValue stack[1];
-  TORCH_ERROR_CODE_CHECK(
-      torch_call_dispatcher("paddle_ops::is_deterministic", "", stack, TORCH_ABI_VERSION));
-  return torch::stable::detail::to<bool>(stack[0]);
+  // The stable interface has no such query. These are at::globalContext() and its method
+  // deterministicAlgorithms(), looked up so that a torch without them costs only speed.
+  static const auto context =
+      reinterpret_cast<void* (*)()>(dlsym(RTLD_DEFAULT, "_ZN2at13globalContextEv"));
+  static const auto is_on = reinterpret_cast<bool (*)(void*)>(
+      dlsym(RTLD_DEFAULT, "_ZNK2at7Context23deterministicAlgorithmsEv"));
+  return !context || !is_on || is_on(context());
 }
 
 }  // namespace cuda

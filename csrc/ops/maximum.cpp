@@ -71,7 +71,8 @@ Tensor maximum_jvp(const Tensor& dx_, const Tensor& dy_, const Tensor& x_, const
   const DeviceScope scope(x_);
   const Buffer x = input(x_), y = input_like(y_, x);
   const Buffer dx = input_like(dx_, x), dy = input_like(dy_, x);
-  require(dx.sizes == x.sizes && dy.sizes == y.sizes, "a tangent has the wrong shape");
+  require_broadcasts(dx.sizes, x.sizes);
+  require_broadcasts(dy.sizes, y.sizes);
   const Buffer out = output_like(loop_shape({x, y}), x_.scalar_type(), {&x, &y});
   dispatch_part(x_.scalar_type(), largest,
                 [&]<class P, class T>() { map(Tangent<P, T>{}, {out, dx, dy, x, y}); });

@@ -81,10 +81,12 @@ constexpr bool is_internal =
 
 // An array, and maybe an index that it is seen through.
 struct Source {
-  Source(const Buffer& buffer, const MaybeTensor& ids, int64_t axis, int64_t rank) : array(buffer) {
+  Source(const Buffer& buffer, const MaybeTensor& ids, const char* name, int64_t axis, int64_t rank)
+      : array(buffer) {
     require(array.rank() == rank, "the operands' ranks differ");
     if (!ids) return;
     index = make_index(input(*ids), axis, array.sizes, false);
+    index->name = name;
     array = with_whole_rows(array, *index);
   }
   operator Operand() const { return {array, index ? &*index : nullptr}; }
@@ -136,13 +138,13 @@ Tensor message(const Tensor& x_, const MaybeTensor& x_index, const MaybeTensor& 
   const ScalarType dtype = x_.scalar_type();
   const Shape shape = shape_;
   const Buffer x_buffer = input(x_);
-  const Source x(x_buffer, x_index, axis, shape.size());
+  const Source x(x_buffer, x_index, "x_index", axis, shape.size());
   require(y_.has_value() == (op != "copy") && (y_ || !y_index), "y goes with every op but copy");
   require(op != "select" || y_->scalar_type() == ScalarType::Bool, "select needs a bool y");
   require(op != "sub" || dtype != ScalarType::Bool, "bools cannot be subtracted");
   const Source y = !y_ ? x
                        : Source(op == "select" ? input(*y_) : input_like(*y_, x_buffer), y_index,
-                                axis, shape.size());
+                                "y_index", axis, shape.size());
   ScatterOptions options = scatter_options(reduce, false, dtype, false);
   options.include_self = options.reduce == Reduce::kAdd;  // adding to zeros needs no counts
 
@@ -166,6 +168,10 @@ Tensor message(const Tensor& x_, const MaybeTensor& x_index, const MaybeTensor& 
     return out.tensor;
   }
 
+  if (op == "copy" && !x_index && groups) {  // a segment reduction
+    scatter(out, Zero(out.width), *groups, x.array, options);
+    return out.tensor;
+  }
   const Message call{out, groups ? &*groups : nullptr, edges, options};
   dispatch(dtype, [&]<class T>() {
     if (op == "copy") return call.run<T>(Itself<T>{}, x);

@@ -81,8 +81,9 @@ struct TakeAway {
 Point point_of(const ScatterOptions& options, const MaybeTensor& x, const MaybeTensor& values,
                const MaybeTensor& result, const Buffer& like) {
   require(options.reduce != Reduce::kMul, "mul has derivative operators of its own");
+  require(options.selects() ? x && values && result : !x && !values && !result,
+          "x, values and result go with max and min");
   if (!options.selects()) return {};
-  require(x && values && result, "max and min need x, values and result");
   const Point at{input_like(*x, like), input_like(*values, like), input_like(*result, like)};
   require(at.result.rank() == like.rank(), "result has the wrong rank");
   require_broadcasts(at.x.sizes, loop_shape({like, at.result}));

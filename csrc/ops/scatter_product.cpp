@@ -97,7 +97,8 @@ struct RunningOtherJets {
 std::vector<Array> unstack(const MaybeTensor& directions, const Buffer& like) {
   if (!directions) return {};
   Array all = input_like(*directions, like);
-  require(all.rank() > 0 && all.size(-1) < 16, "directions need a last dimension of under 16");
+  require(all.rank() > 0 && all.size(-1) > 0 && all.size(-1) < 16,
+          "there are 1 to 15 directions, along a last dimension");
   const int64_t count = all.size(-1), stride = all.stride(-1);
   all.sizes.pop_back();
   all.strides.pop_back();

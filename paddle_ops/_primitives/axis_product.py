@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from paddle_ops._primitives import product
-from paddle_ops._primitives.dispatch import is_eager
-from paddle_ops._primitives.shapes import Shape, reduced_shape
+from paddle_ops._primitives.sizes import Shape, reduced_shape
+from paddle_ops._primitives.torch_internals import is_eager
 
 
 class Rows:
@@ -20,13 +20,14 @@ class Rows:
         axes = [axis % x.dim() for axis in axes]
         order = list(range(x.dim()))
         if is_eager():  # a compiled graph should not depend on strides
-            order.sort(key=lambda d: -(x.stride(d) or math.inf))
-        last = max((order.index(axis) for axis in axes), default=0)
+            strides = x.stride()
+            order.sort(key=lambda d: -(strides[d] or math.inf))
+        last = max([0, *(order.index(axis) for axis in axes)])
         outer, inner = ([d for d in part if d not in axes] for part in (order[:last], order[last:]))
         parts = outer, [d for d in order if d in axes], inner
         self.order = [d for part in parts for d in part]
         self.members, self.cells = x.shape, reduced_shape(x.shape, axes, True)
-        self.sizes = [math.prod(x.shape[d] for d in part) for part in parts]
+        self.sizes = [math.prod([self.members[d] for d in part]) for part in parts]
         self.point = x.new_ones(1, 1, 1), self.of_members(x)
         self.index = x.new_zeros((), dtype=torch.int64).expand(self.sizes[1])
 

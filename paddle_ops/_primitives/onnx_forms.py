@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from paddle_ops._primitives.shapes import Shape, group_shapes, reduced_dtype, resized, widened
+from paddle_ops._primitives.dtypes import reduced_dtype, widened
+from paddle_ops._primitives.sizes import Shape, group_shapes, resized
 
 FORMS: dict[str, Callable[..., Tensor]] = {}
 
@@ -59,16 +60,26 @@ def divide(total: Tensor, count: Any, dtype: torch.dtype, floor: bool) -> Tensor
 
 @form
 def gather(x: Tensor, index: Tensor, axis: int, signed: bool = True) -> Tensor:
-    cells, members = group_shapes(index, axis, x.shape)
+    cells, members = group_shapes(index.shape, axis, x.shape)
     if index.dim() == 1:
         return x.index_select(axis, positions(index, 0, x.shape[axis], index.shape, signed))
     return x.expand(cells).gather(axis, positions(index, axis, x.shape[axis], members, signed))
 
 
 @form
-def scatter(x: Tensor, index: Tensor, values: Tensor, axis: int, *options: Any) -> Tensor:
-    kind, include_self, alpha, signed, floor, scale = (*options, None)[:6]
-    cells, members = group_shapes(index, axis, x.shape, values)
+def scatter(
+    x: Tensor,
+    index: Tensor,
+    values: Tensor,
+    axis: int,
+    kind: str,
+    include_self: bool,
+    alpha: float = 1,
+    signed: bool = False,
+    floor: bool = False,
+    scale: Tensor | None = None,
+) -> Tensor:
+    cells, members = group_shapes(index.shape, axis, x.shape, values.shape)
     ids = positions(index, axis, x.shape[axis], members, signed)
     dtype, x, values = x.dtype, common(x).expand(cells), common(values).expand(members)
 
@@ -76,7 +87,8 @@ def scatter(x: Tensor, index: Tensor, values: Tensor, axis: int, *options: Any) 
         return terms.new_zeros(cells).scatter_add(axis, ids, terms)
 
     if kind == "add" and include_self:
-        values = values if scale is None else (values.double() * scale).to(values.dtype)
+        if scale is not None or alpha != 1:
+            values = (values.double() * (alpha if scale is None else scale)).to(values.dtype)
         return x.scatter_add(axis, ids, values).to(dtype)
     counts = total(torch.ones_like(ids))
     if kind == "assign":
@@ -175,24 +187,24 @@ def diagonal_scatter(x: Tensor, y: Tensor, offset: int, axis1: int, axis2: int) 
 @form
 def message(x: Tensor, x_index: Any, y: Any, y_index: Any, index: Any, *options: Any) -> Tensor:
     axis, shape, op, kind = options
-    messages = x if x_index is None else gather(x, x_index, axis, False)
+    messages = x if x_index is None else gather(x, x_index, axis, signed=False)
     if y is not None:
-        y = y if y_index is None else gather(y, y_index, axis, False)
+        y = y if y_index is None else gather(y, y_index, axis, signed=False)
         messages = getattr(torch, op)(common(messages), common(y))
         messages = messages if x.is_floating_point() else messages.to(x.dtype)
     if index is None:
         return messages.expand(shape).to(x.dtype)
     zeros = messages.new_zeros(shape)
-    return scatter(zeros, index, messages, axis, kind, kind == "add", 1, False, False).to(x.dtype)
+    return scatter(zeros, index, messages, axis, kind, include_self=kind == "add").to(x.dtype)
 
 
 @form
 def first_winner(x: Tensor, result: Tensor, index: Tensor, axis: int) -> Tensor:
-    x, best = common(x), common(gather(result, index, axis, False))
+    x, best = common(x), common(gather(result, index, axis, signed=False))
     wins = (x == best) | x.isnan() if x.is_floating_point() else x == best
     nobody = torch.full(result.shape, x.shape[axis], device=x.device)
     places = torch.where(wins, along(x, axis), x.shape[axis])
-    return scatter(nobody, index, places, axis, "amin", True, 1, False, False)
+    return scatter(nobody, index, places, axis, "amin", include_self=True)
 
 
 def group_fold(kind: str, x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
@@ -202,7 +214,7 @@ def group_fold(kind: str, x: Tensor, index: Tensor, axis: int, size: int) -> Ten
 def powers_and_shifts(x: Tensor, index: Tensor, axis: int, size: int) -> tuple[Tensor, Tensor]:
     shifts = group_fold("amax", x, index, axis, size)
     shifts = shifts.masked_fill(shifts == -math.inf, 0)
-    own = gather(shifts, index, axis, False)
+    own = gather(shifts, index, axis, signed=False)
     return (x - own).masked_fill(x == own, 0).exp(), shifts
 
 
@@ -210,7 +222,7 @@ def powers_and_shifts(x: Tensor, index: Tensor, axis: int, size: int) -> tuple[T
 def segment_softmax(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
     powers, _ = powers_and_shifts(x, index, axis, size)
     sums = group_fold("add", powers, index, axis, size).clamp_min(1)
-    return powers / gather(sums, index, axis, False)
+    return powers / gather(sums, index, axis, signed=False)
 
 
 @form
