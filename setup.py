@@ -44,7 +44,7 @@ CPU_FLAGS = [
 def cpu_library(level: str) -> Extension:
     return cpp_extension.CppExtension(
         f"paddle_ops._cpu_{level}",
-        sources=sorted(glob("csrc/ops/*.cpp") + glob("csrc/cpu/*.cpp")),
+        sources=sorted(glob("csrc/*/*.cpp")),
         depends=HEADERS,
         include_dirs=[str(CSRC), str(CSRC / "cpu")],
         extra_compile_args=FLAGS + CPU_FLAGS + SIMD_LEVELS[level],
@@ -83,7 +83,7 @@ def cuda_libraries() -> list[Extension]:
     library = cpp_extension.CUDAExtension(
         "paddle_ops._cuda",
         sources=sorted(glob("csrc/cuda/**/*.cu", recursive=True)),
-        depends=HEADERS + sorted(glob("csrc/ops/*.cpp")),
+        depends=HEADERS + sorted(glob("csrc/*/*.cpp")),
         include_dirs=[str(CSRC), str(CSRC / "cuda")],
         extra_compile_args={
             "cxx": [],

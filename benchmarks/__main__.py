@@ -14,6 +14,9 @@ from benchmarks import dense, geometric, indexing, models, report, scaling, swee
 from benchmarks.measure import copy_bandwidth, import_paddle, measure
 from paddle_ops._library import SIMD_LEVEL
 
+# Page faults would otherwise slow the peers, which allocate more, and flatter us.
+REUSE_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks", description="Times us and our peers.")
@@ -25,9 +28,12 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.25, help="for each pass of each case")
     parser.add_argument("--eager", action="store_true", help="only torch's eager forms as peers")
     parser.add_argument("--deterministic", action="store_true", help="torch's mode, for CUDA")
+    parser.add_argument("--default-allocator", action="store_true", help="with its page faults")
     parser.add_argument("--write", type=Path, metavar="FOLDER", help="for the tables and the chart")
     options = parser.parse_args()
 
+    if not options.default_allocator and "MALLOC_MMAP_MAX_" not in os.environ:
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | REUSE_MEMORY)  # glibc reads it at start
     os.environ["KINETO_LOG_LEVEL"] = "6"  # the memory profiler is chatty
     torch.use_deterministic_algorithms(options.deterministic)
     torch.utils.deterministic.fill_uninitialized_memory = False

@@ -67,8 +67,13 @@ def race(runs: dict[str, Run], device: str, seconds: float) -> dict[str, float]:
     for name in list(first) * min(5, int(0.5 / round_time)):
         runs[name]()
     rounds = max(5, int(seconds / round_time))
-    samples = [{name: timed(runs[name], calls[name]) for name in first} for _ in range(rounds)]
-    return {name: statistics.median(sample[name] for sample in samples) for name in first}
+    for _ in range(3):
+        samples = [{name: timed(runs[name], calls[name]) for name in first} for _ in range(rounds)]
+        times = {name: statistics.median(sample[name] for sample in samples) for name in first}
+        # A median far above the quickest call means that the machine stalled: run it again.
+        if all(times[name] < 2 * min(first[name], *(s[name] for s in samples)) for name in first):
+            break
+    return times
 
 
 def peak_memory(run: Run, device: str) -> int:

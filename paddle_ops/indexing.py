@@ -18,6 +18,7 @@ from paddle_ops._arguments import (
 from paddle_ops._numbers import Number, fit_number, may_change, number_as_tensor, numbers_as_tensor
 from paddle_ops._primitives.declaring import OPERATORS
 from paddle_ops._primitives.operators import gather, gather_into, scatter, scatter_into
+from paddle_ops._primitives.plans import plan_for_derivatives
 from paddle_ops._primitives.roles import Call
 from paddle_ops._primitives.scatter import POINT, scatter_in_place
 from paddle_ops._primitives.sizes import (
@@ -145,7 +146,10 @@ def _put(
             )
 
     if cells is arr and not in_place and arr.ndim:
-        return scatter(arr, indices, values, axis, kind, bool(include_self))
+        plan = None
+        if kind not in ("assign", "mul"):
+            plan = plan_for_derivatives(indices, arr.shape, axis, arr, values, signed=True)
+        return scatter(arr, indices, values, axis, kind, bool(include_self), plan=plan)
     call = ScatterCall(cells, indices, values, axis, kind, bool(include_self))
     if not in_place:
         return _scatter(call) if cells is arr else _with_corner(arr, _scatter(call))
@@ -301,7 +305,8 @@ def index_add(
     """
     args = _index_add(x, index, axis, value, in_place=False)
     if type(alpha) is int and known(alpha == 1) and out is None and x.ndim:
-        return scatter(*args)
+        plan = plan_for_derivatives(args[1], x.shape, args[3], x, value, signed=True)
+        return scatter(*args, plan=plan)
     return _scatter(_scaled(ScatterCall(*args), alpha), out)
 
 

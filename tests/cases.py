@@ -21,6 +21,20 @@ def function_named(name):
     return getattr(paddle_ops.geometric if name.startswith("se") else paddle_ops, name)
 
 
+def call_named(name, *args, prepared=False, padding_id=None, **kwargs):
+    """With `prepared`, the ids first become a Segments or a Graph."""
+    if not prepared:
+        return function_named(name)(*args, **kwargs)
+    size = kwargs.pop("out_size", None)
+    if name.startswith("segment"):
+        segments = paddle_ops.geometric.Segments(args[1], size, padding_id=padding_id)
+        return function_named(name)(args[0], segments, **kwargs)
+    *data, src, dst = args
+    size = data[-1 if name == "send_uv" else 0].shape[0] if size is None else size
+    graph = paddle_ops.geometric.Graph(src, dst, (data[0].shape[0], size), padding_id=padding_id)
+    return getattr(graph, name)(*data, **kwargs)
+
+
 def supports(kind, dtype):
     """`kind` is a function's name or a reduction's, or several joined by a space."""
     words = set(kind.removeprefix("segment_").split())
@@ -74,6 +88,10 @@ class Case:
         words = [self.kwargs.get(key) for key in ("reduce", "reduce_op", "message_op")]
         return " ".join(filter(None, words)) or self.name
 
+    @property
+    def is_prepared(self):
+        return "prepared" in self.kwargs
+
     def tensors(self, dtype, device="cpu", smooth=False, seed=0, grow=0):
         """`grow` is added to every size but 0 and 1."""
         generator = torch.Generator().manual_seed(zlib.crc32(self.label.encode()) + seed)
@@ -90,12 +108,12 @@ class Case:
 
     def function(self):
         """A pure function of the tensors."""
-        function, in_place = function_named(self.name), self.name.endswith("_")
+        in_place = self.name.endswith("_")
 
         def call(*tensors):
             if in_place:
                 tensors = tensors[0].clone(), *tensors[1:]
-            result = function(*self.arguments(tensors), **self.kwargs)
+            result = call_named(self.name, *self.arguments(tensors), **self.kwargs)
             return tensors[0] if in_place else result
 
         return call
@@ -205,6 +223,39 @@ for op in ("add", "sub", "mul", "div"):
     row("send_uv", "rows", Data(3, 2), Data(4, 2, divisor=op == "div"), *EDGES, message_op=op)
     row("send_uv", "1d", Data(3, 2, 2), Data(2, divisor=op == "div"), *EDGES, message_op=op)
 
+row("send_uv", "heads", Data(3, 2, 3), Data(2, 2, 3), *EDGES, message_op="dot")
+
+PADDED = {"prepared": True, "padding_id": 1}
+for kind in oracle.SEGMENT_KINDS:
+    row(
+        f"segment_{kind}",
+        "padded",
+        Data(7, 2),
+        nodes(7, 3),
+        out_size=3 if "log" in kind else 4,
+        prepared=True,
+        padding_id=3 if "log" in kind else 1,
+    )
+row("segment_mean", "last", Data(2, 9), nodes(9, 2), out_size=2, axis=-1, prepared=True)
+row("segment_max", "no-ids", Data(0, 2), nodes(0, 0), out_size=2, prepared=True)
+EDGES = nodes(9, 3), nodes(9, 3, torch.int32)
+for reduce in ("sum", "mean", "max"):
+    row("send_u_recv", "graph", Data(3, 2), *EDGES, reduce_op=reduce, **PADDED)
+for op, reduce in (("add", "max"), ("mul", "sum"), ("mul", "min"), ("div", "mean"), ("div", "max")):
+    options = {"message_op": op, "reduce_op": reduce, **PADDED}
+    row("send_ue_recv", "graph", Data(3, 2), Data(9, divisor=op == "div"), *EDGES, **options)
+for op in ("sub", "div", "dot"):
+    row(
+        "send_uv",
+        "graph",
+        Data(3, 2),
+        Data(4, 2, divisor=op == "div"),
+        *EDGES,
+        message_op=op,
+        **PADDED,
+    )
+
+PLAIN = [c for c in CASES if not c.is_prepared]
 DIFFERENTIABLE = [c for c in CASES if c.name not in ("all", "any") and "_arg" not in c.name]
 
 

@@ -289,7 +289,8 @@ def combine(op, x, y, dtype, matters=True):
     """The messages, from one row of x and of y for each edge. Only some need a derivative."""
     rank = max(x.dim(), y.dim(), 2)
     x, y = (t.reshape(len(t), *[1] * (rank - t.dim()), *t.shape[1:]) for t in (x, y))
-    messages = getattr(torch, op)(*(t.where(torch.as_tensor(matters), t.detach()) for t in (x, y)))
+    x, y = (t.where(torch.as_tensor(matters), t.detach()) for t in (x, y))
+    messages = (x * y).sum(-1, keepdim=True) if op == "dot" else getattr(torch, op)(x, y)
     return messages.to(dtype).long() if is_exact(dtype) else messages
 
 
@@ -316,6 +317,42 @@ def send_uv(x, y, src_index, dst_index, message_op="add"):
     return Formula(lambda x, y: combine(message_op, x[src], y[dst], dtype), x, y)
 
 
+class WithoutPadding:
+    """A call of `geometric` on the members that are not padding, with zeros put back for those."""
+
+    def __init__(self, padding_id, name, *args, **kwargs):
+        is_segment = name.startswith("segment")
+        ids = args[1:2] if is_segment else args[1:3] if name == "send_u_recv" else args[2:4]
+        self.name, self.axis, self.length = name, kwargs.get("axis", 0), len(ids[0])
+        self.kept = (torch.stack([i.cpu() for i in ids]) != padding_id).all(0).nonzero()[:, 0]
+        self.by_member = 0 if is_segment else 1 if name == "send_ue_recv" else None
+        args = [a.cpu() if isinstance(a, torch.Tensor) else a for a in args]
+        for k in range(len(ids)):
+            place = k + (1 if is_segment or name == "send_u_recv" else 2)
+            args[place] = args[place][self.kept]
+        if self.by_member is not None:
+            args[self.by_member] = args[self.by_member].index_select(self.axis, self.kept)
+        self.inner, self.has_members = (
+            expected(name, *args, **kwargs),
+            name in ("send_uv", "segment_softmax"),
+        )
+
+    def padded(self, members):
+        zeros = members.new_zeros(with_size(members.shape, self.axis, self.length))
+        return zeros.index_copy(self.axis, self.kept, members)
+
+    def value(self):
+        value = self.inner.value()
+        if "_arg" in self.name:
+            return torch.cat([self.kept, torch.tensor([self.length])])[value]
+        return self.padded(value) if self.has_members else value
+
+    def gradients(self, cotangent):
+        own = cotangent.index_select(self.axis, self.kept) if self.has_members else cotangent
+        gradients = self.inner.gradients(own)
+        return [self.padded(g) if k == self.by_member else g for k, g in enumerate(gradients)]
+
+
 SEGMENT_KINDS = ["sum", "mean", "max", "min", "softmax", "logsumexp", "argmax", "argmin"]
 REDUCTIONS = ["sum", "mean", "prod", "max", "min", "amax", "amin", "all", "any"]
 _MADE = {name: reduction(name) for name in REDUCTIONS}
@@ -323,5 +360,7 @@ _MADE |= {f"segment_{kind}": segment(kind) for kind in SEGMENT_KINDS}
 _MADE |= {"maximum": pairwise("amax"), "minimum": pairwise("amin")}
 
 
-def expected(name, *args, **kwargs):
+def expected(name, *args, prepared=False, padding_id=None, **kwargs):
+    if padding_id is not None:
+        return WithoutPadding(padding_id, name, *args, **kwargs)
     return (_MADE.get(name) or globals()[name])(*args, **kwargs)

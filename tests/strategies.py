@@ -6,7 +6,7 @@ from random import Random
 
 import oracle
 import torch
-from cases import DTYPES, SCATTER_REDUCTIONS, function_named, supports
+from cases import DTYPES, SCATTER_REDUCTIONS, call_named, supports
 from hypothesis import strategies as st
 
 SIZES = [0, 1, 2, 3, 4, 5, 8, 15, 17, 31, 33, 64, 67, 130, 300, 1030, 4100, 17000, 70001]
@@ -33,7 +33,7 @@ class Call:
     def __call__(self, *tensors, name=None):
         rest = iter(tensors)
         args = [next(rest) if isinstance(a, torch.Tensor) else a for a in self.args]
-        return function_named(name or self.name)(*args, **self.kwargs)
+        return call_named(name or self.name, *args, **self.kwargs)
 
     def expected(self):
         return oracle.expected(self.name, *self.args, **self.kwargs)
@@ -163,6 +163,11 @@ class Maker:
             ids = ids - size * self.integers(0, 2, shape)
         return self.laid_out(ids.to(self.pick([torch.int32, torch.int64])))
 
+    def preparation(self, size):
+        """Whether ids are prepared, and which of them is padding."""
+        padding = {"padding_id": self.random.randrange(max(size, 1))} if self.flip(0.4) else {}
+        return {"prepared": True, **padding} if self.flip(0.4) else {}
+
     def groups(self):
         """The shapes of the members and of the cells, and the axis."""
         members = self.shape()
@@ -241,7 +246,8 @@ def segments(m):
     members, cells, axis = m.groups()
     size, kind = min(cells[axis], 1030), {"max": "amax", "min": "amin"}.get(name[-3:])
     data = m.data(members, m.dtype(name), None if "soft" in name else kind)
-    options = {"out_size": m.pick([size, size, None]), "axis": axis}
+    options = m.preparation(size)
+    options |= {"out_size": m.pick([size, size, size if options else None]), "axis": axis}
     return Call(name, [data, m.ids([members[axis]], size, signed=False)], options)
 
 
@@ -255,8 +261,11 @@ def messages(m):
     if name != "send_uv":
         options["reduce_op"] = m.pick(["sum", "sum", "mean", "max", "min"])
     if name != "send_u_recv":
-        options["message_op"] = m.pick(["add", "sub", "mul", "mul", "div"])
+        options["message_op"] = m.pick(
+            ["add", "sub", "mul", "mul", "div", *["dot"] * (name == "send_uv")]
+        )
     dtype = m.dtype(" ".join(options.values()))
+    options |= m.preparation(min(sources, targets))
     if name == "send_u_recv":
         x = m.data([sources, *features], dtype, "a" + options["reduce_op"])
         return Call(name, [x, *ids], options | {"out_size": targets})

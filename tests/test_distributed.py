@@ -6,7 +6,7 @@ import random
 
 import pytest
 import torch
-from cases import CASES, assert_close, is_data, of_data
+from cases import PLAIN, assert_close, is_data, of_data
 from torch import distributed
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor import Partial, Replicate, Shard, distribute_tensor
@@ -32,7 +32,7 @@ def ddp(rank, mesh):
 
 def any_placements(rank, mesh):
     draw = random.Random(0)
-    for case in CASES:
+    for case in PLAIN:
         tensors = case.tensors(torch.float64)
         if not all(t.numel() for t in (*tensors, case.function()(*tensors))):
             continue

@@ -15,7 +15,7 @@ from cases import CASES, DTYPES, assert_equal, bits, of_data, up_to_second_order
 
 def call_of(seed):
     family = strategies.FAMILIES[seed % len(strategies.FAMILIES)]
-    return family(strategies.Maker(random.Random(seed), 200_000, True, DTYPES))
+    return family(strategies.Maker(random.Random(seed), 200_000, "rough", DTYPES))
 
 
 def outcome(seed):

@@ -7,6 +7,7 @@ import torch
 from cases import (
     CASES,
     DIFFERENTIABLE,
+    PLAIN,
     Module,
     assert_close,
     assert_equal,
@@ -26,7 +27,7 @@ class OfList(Module):
         return self.function(*(tensors[k] for k in range(self.count)))
 
 
-@each(CASES)
+@each(PLAIN)
 def test_symbolic_trace(case):
     tensors, model = case.tensors(torch.float64, grow=1), OfList(case.function())
     model.count = len(tensors)

@@ -36,6 +36,10 @@ def test_vmap_over_any_arguments(case, device):
     for dims in itertools.product((None, 0, -1), repeat=len(samples[0])):
         if set(dims) == {None} or (case.name.endswith("_") and dims[0] is None):
             continue
+        if case.is_prepared and any(
+            d is not None and not is_data(t) for d, t in zip(dims, samples[0], strict=True)
+        ):
+            continue
         columns = list(zip(zip(*samples, strict=True), dims, strict=True))
         batch = [c[0] if d is None else torch.stack(c, d) for c, d in columns]
         loop = [function(*(c[0 if d is None else b] for c, d in columns)) for b in range(3)]

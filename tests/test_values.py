@@ -22,7 +22,8 @@ WITH_OUT = [c for c in CASES if "out" in inspect.signature(function_named(c.name
 
 def test_every_function_has_a_case():
     functions = {name for name in paddle_ops.__all__ if callable(getattr(paddle_ops, name))}
-    assert {case.name for case in CASES} == functions | set(paddle_ops.geometric.__all__)
+    functions |= set(paddle_ops.geometric.__all__) - {"Graph", "Segments"}
+    assert {case.name for case in CASES} == functions
 
 
 @each(CASES)

@@ -8,20 +8,25 @@
 
 namespace paddle_ops {
 
+// How elements lie in memory, where formulas take them as floats.
+enum class Stored : uint8_t { kAsIs, kHalf, kBFloat16 };
+
 struct Array {
   char* data = nullptr;
   int64_t width = 0;  // bytes in an element
   Shape sizes;
   Shape strides;             // in bytes
   bool is_constant = false;  // one value in the host's memory
+  Stored stored = Stored::kAsIs;
 
   int64_t rank() const { return sizes.size(); }
   int64_t size(int64_t dim) const { return size_at(sizes, dim); }
   int64_t stride(int64_t dim) const { return size(dim) == 1 ? 0 : strides[dim]; }
 
   Array narrowed(int64_t dim, int64_t start, int64_t length) const {
-    if (size(dim) == 1) return *this;
-    return {data + start * stride(dim), width, resized(sizes, dim, length), strides};
+    Array result = *this;
+    if (size(dim) != 1) result.data += start * stride(dim), result.sizes[dim] = length;
+    return result;
   }
 
   // With size 1 wherever it is expanded.
@@ -65,12 +70,27 @@ struct Index {
   int64_t dim;
   int64_t size;                // of that dimension
   int64_t wrap = 0;            // is added to negative ids: `size` if they count from the end
-  int64_t longest_run = 0;     // if the ids are known to ascend, a bound on how often one occurs
   const char* name = "index";  // of the operator's argument
 
   int64_t length() const { return ids.size(dim); }
-  Index flipped() const { return {ids.flipped(dim), dim, size, wrap, 0, name}; }
-  Index distinct() const { return {ids.distinct(), dim, size, wrap, 0, name}; }
+  Index flipped() const { return {ids.flipped(dim), dim, size, wrap, name}; }
+  Index distinct() const { return {ids.distinct(), dim, size, wrap, name}; }
+
+  // Whether the ids change only along the axis, and those as a 1-D array.
+  bool is_line() const { return numel(ids.sizes) == length(); }
+  Array line() const {
+    return {ids.data, ids.width, Shape(1, length()), Shape(1, ids.stride(dim))};
+  }
+
+  bool names_the_same(const Index& other) const {
+    if (this == &other) return true;
+    bool same = ids.data == other.ids.data && ids.width == other.ids.width && dim == other.dim &&
+                size == other.size && wrap == other.wrap;
+    for (int64_t d = -std::max(ids.rank(), other.ids.rank()); same && d < 0; ++d) {
+      same = ids.stride(d) == other.ids.stride(d);
+    }
+    return same;
+  }
 
   [[noreturn, gnu::noinline]] void reject(int64_t id) const {
     throw std::out_of_range("index " + std::to_string(id) + " is out of range for axis " +

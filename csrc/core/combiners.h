@@ -1,5 +1,5 @@
 // The arithmetic of each reduction. A combiner is associative and has an identity, so a back end
-// may cut a group into pieces as long as it joins them in order.
+// may cut a group into chunks as long as it joins them in order.
 #pragma once
 
 #include <cmath>

@@ -2,6 +2,10 @@
 // reference are written and come first; the rest are read. A term is a formula that writes
 // nothing and returns what a member contributes to its group.
 //
+// A term of several operands may ask a back end for its quickest loops, at the cost of build time:
+// with `kIsCommon` for those over sorted groups, with `kHasWeights` too if its last operand is
+// often one value for a whole row, and with `kMeetsAnyIndex` for the other loops through an index.
+//
 // This file has the tools to inspect formulas, and those that several operators share.
 #pragma once
 
@@ -71,6 +75,7 @@ struct Divide {
 // Term: 1 for a member that equals its group's result.
 template <class T, class Count>
 struct IsWinner {
+  static constexpr bool kMeetsAnyIndex = true, kIsCommon = true;
   ELEMENTWISE Count operator()(T x, T result) const { return ties(x, result); }
 };
 
@@ -82,11 +87,20 @@ struct OfWinner {
   }
 };
 
-// A sum and a count side by side, which one pass can add up as if they were a complex number.
-using Tally = Complex<double>;
+// A sum and a count, which one pass can add up together.
+struct Tally {
+  double sum, count;
+};
+
+struct AddTally {
+  using Acc = Tally;
+  ELEMENTWISE static Tally identity() { return {-0.0, 0}; }
+  ELEMENTWISE static Tally combine(Tally a, Tally b) { return {a.sum + b.sum, a.count + b.count}; }
+};
 
 template <class T>
 struct TallyOfWinner {
+  static constexpr bool kMeetsAnyIndex = true;
   ELEMENTWISE Tally operator()(T tangent, T x, T result) const {
     return {cast<double>(OfWinner<T>{}(tangent, x, result)), either(ties(x, result), 1.0, 0.0)};
   }

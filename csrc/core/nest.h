@@ -9,16 +9,19 @@
 namespace paddle_ops {
 
 struct Nest {
-  static constexpr int kMaxSlots = 8;
+  static constexpr int kMaxSlots = 9;
 
   // Slots are the operands, in order, followed by the ids of each distinct index.
   struct Slot {
     char* data;
     int64_t width;
     bool is_constant = false;
+    Stored stored = Stored::kAsIs;
     int by = -1;                   // for an operand seen through an index, the slot of its ids
     int64_t jump = 0;              // ... and its bytes per id
     const Index* index = nullptr;  // for a slot of ids
+
+    int64_t formula_width() const { return stored == Stored::kAsIs ? width : sizeof(float); }
   };
 
   struct Dim {
@@ -45,13 +48,14 @@ struct Nest {
     for (int k = 0; k < operands; ++k) {
       const auto& [array, index] = list[k];
       arrays[k] = array;
-      slot[k] = {array->data, array->width, array->is_constant};
+      slot[k] = {array->data, array->width, array->is_constant, array->stored};
       if (!index) continue;
       require(array->size(index->dim) == index->size || array->size(index->dim) == 1,
               "an operand's size along the axis is wrong");
       int by = operands;
-      while (by < slots && slot[by].index != index) ++by;
+      while (by < slots && !slot[by].index->names_the_same(*index)) ++by;
       if (by == slots) {
+        require(slots < kMaxSlots, "a loop has too many indices");
         arrays[slots] = &index->ids;
         slot[slots++] = {.data = index->ids.data, .width = index->ids.width, .index = index};
       }

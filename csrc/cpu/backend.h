@@ -2,11 +2,13 @@
 #pragma once
 
 #include "core/engine.h"
+#include "core/memory.h"
+#include "cpu/groups.h"
 #include "cpu/lanes.h"
 
 namespace paddle_ops {
 
-constexpr bool kCanLook = true;
+constexpr bool kCanLook = true, kReadsOthers = true;
 
 namespace cpu {
 
@@ -29,6 +31,15 @@ void run_map(const Loop* loop, Operands operands);
 void run_scan(const Scan& scan, Operands operands);
 void run_accumulate(const Scan& scan, const Combiner& combiner, Operands operands);
 void run_reduce(const Reduction& reduction, Operands operands);
+void run_accumulate_groups(const GroupLoops& loops, const GroupRange& range, Operands operands,
+                           const void* if_empty);
+void run_map_groups(const Loop& loop, const GroupRange& range, Operands operands);
+
+// What a term is stored as, where it is folded in a second step. That step vectorises whatever the
+// rows' length, and other terms share it.
+template <class C, class Term, class Result = ResultOf<Term>>
+using StoredTerm =
+    std::conditional_t<sizeof(Result) < sizeof(typename C::Acc), Result, typename C::Acc>;
 
 }  // namespace cpu
 
@@ -46,18 +57,48 @@ void scan(const F& formula, Operands operands) {
 template <class C, class Term>
 void accumulate(const Term& term, Operands operands) {
   using F = Fold<C, Term>;
-  if constexpr (cpu::Loops<F>::kTuned) {
+  if constexpr (ParametersOf<Term>::kCount == 1 ||
+                (cpu::Loops<F>::kTuned && requires { Term::kMeetsAnyIndex; })) {
     cpu::run_accumulate({cpu::loop_of(F{term}, cpu::Loops<F>::indexed)}, cpu::combiner_of<C>(),
                         operands);
   } else {
-    // In two steps, which vectorise whatever the rows' length and which other formulas share.
-    using Result = ResultOf<Term>;
-    using T = std::conditional_t<sizeof(Result) < sizeof(typename C::Acc), Result, typename C::Acc>;
+    using T = cpu::StoredTerm<C, Term>;
     using Plain = Fold<C, Itself<T>>;
     cpu::run_accumulate({cpu::loop_of(Plain{}, cpu::Loops<Plain>::indexed),
                          cpu::loop_of(Store<T, Term>{term}), sizeof(T)},
                         cpu::combiner_of<C>(), operands);
   }
+}
+
+template <class C, class Term>
+void accumulate_groups(const Term& term, const GroupRange& range, Operands operands,
+                       const typename C::Acc* if_empty) {
+  using T = cpu::StoredTerm<C, Term>;
+  using Result = ResultOf<Term>;
+  const Fold<C, Term> fold{term};
+  const Store<T, Term> store{term};
+  cpu::GroupLoops loops{&fold,
+                        nullptr,
+                        nullptr,
+                        cpu::GroupFolds<C, Itself<T>>::template run<false>,
+                        cpu::loop_of(store),
+                        sizeof(T),
+                        cpu::combiner_of<C>(),
+                        cpu::join_chunks<C>};
+  if constexpr (std::is_same_v<Term, Itself<T>>) {
+    loops.fused = loops.plain;
+  } else if constexpr (requires { Term::kIsCommon; } && std::is_same_v<C, Add<Result>> &&
+                       std::is_floating_point_v<typename cpu::Loops<Fold<C, Term>>::Element>) {
+    loops.fused = cpu::GroupFolds<C, Term>::template run<false>;
+    if constexpr (requires { Term::kHasWeights; })
+      loops.weighted = cpu::GroupFolds<C, Term>::template run<true>;
+  }
+  cpu::run_accumulate_groups(loops, range, operands, if_empty);
+}
+
+template <class F>
+void map_groups(const F& formula, const GroupRange& range, Operands operands) {
+  cpu::run_map_groups(cpu::loop_of(formula), range, operands);
 }
 
 template <class C, class Term, class Finish>

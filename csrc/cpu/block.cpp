@@ -26,7 +26,7 @@ void Grid::cut(int64_t elements, int64_t most_cols) {
   cols = std::min({dims[0].size, elements, most_cols});
   rows = std::min({dims[1].size, elements / cols, kStagedBlock});
   for (int k = 1; k < operands; ++k) {
-    if (!has_contiguous_rows(k)) rows = std::min(rows, kBufferElements / std::min(cols, kPiece));
+    if (!has_contiguous_rows(k)) rows = std::min(rows, kBufferElements / std::min(cols, kRepeats));
   }
 }
 
@@ -54,7 +54,7 @@ bool Grid::needs_staging(int first) const {
   return false;
 }
 
-int64_t Grid::strip_width(int k) const {
+int64_t Grid::cached_columns(int k) const {
   constexpr int64_t kCacheBytes = 1 << 19;
   const int64_t fits = kCacheBytes / slot[k].width / slot[slot[k].by].index->size;
   return std::max<int64_t>(fits / 32 * 32, 32);
@@ -92,12 +92,11 @@ void Block::seek(int64_t number) {
 
 namespace {
 
-// Writes ids as positions from the start of the axis, or throws.
 template <class Id>
 void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
                  const Index& index) {
   const int64_t size = index.size, wrap = index.wrap;
-  const auto read = [&](int64_t step) {
+  const auto read = [&](int64_t step) __attribute__((always_inline)) {
     int64_t bad = 0;  // negative once an id is out of range
     INDEPENDENT
     for (int64_t i = 0; i < count; ++i) {
@@ -108,12 +107,50 @@ void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
     }
     return bad >= 0;
   };
-  if (stride == sizeof(Id) ? read(1) : read(stride / int64_t(sizeof(Id)))) return;
+  // Steps known to the compiler vectorise. A plan has two ids for each member.
+  const int64_t step = stride / int64_t(sizeof(Id));
+  if (step == 1 ? read(1) : step == 2 ? read(2) : read(step)) return;
   const int64_t bad = *std::find_if(out, out + count, [&](auto i) { return i < 0 || i >= size; });
   index.reject(bad < 0 ? bad - wrap : bad);
 }
 
+constexpr int64_t kMostConverted = 1 << 13;  // elements of a patch
+
+template <class To, class From>
+void convert(Patch to, Patch from, int64_t rows, int64_t cols) {
+  const Convert<To, From> formula{};
+  const Patch patches[] = {to, from};
+  loop_of(formula)(patches, rows, cols);
+}
+
+bool has_long_rows(Patch operand, int64_t cols) {
+  return !operand.scattered && operand.col_stride == 2 && cols >= kShortRow;
+}
+
 }  // namespace
+
+void decode_ids(int64_t* out, const char* ids, int64_t stride, int64_t width, int64_t count,
+                const Index& index) {
+  (width == 4 ? decode_line<int32_t> : decode_line<int64_t>)(out, ids, stride, count, index);
+}
+
+void load_patch(Patch dense, Patch operand, int64_t rows, int64_t cols, const Nest::Slot& slot) {
+  if (slot.stored == Stored::kAsIs) return copy_patch(dense, operand, rows, cols, slot.width);
+  const auto widen = slot.stored == Stored::kHalf ? convert<float, Half> : convert<float, BFloat16>;
+  if (has_long_rows(operand, cols)) return widen(dense, operand, rows, cols);
+  alignas(64) char halves[2 * kMostConverted];
+  copy_patch({halves, 2 * cols, 2}, operand, rows, cols, 2);
+  widen(dense, {halves, 0, 2}, 1, rows * cols);
+}
+
+void store_patch(Patch operand, Patch dense, int64_t rows, int64_t cols, const Nest::Slot& slot) {
+  if (slot.stored == Stored::kAsIs) return copy_patch(operand, dense, rows, cols, slot.width);
+  const auto round = slot.stored == Stored::kHalf ? convert<Half, float> : convert<BFloat16, float>;
+  if (has_long_rows(operand, cols)) return round(operand, dense, rows, cols);
+  alignas(64) char halves[2 * kMostConverted];
+  round({halves, 0, 2}, dense, 1, rows * cols);
+  copy_patch(operand, {halves, 2 * cols, 2}, rows, cols, 2);
+}
 
 void Block::decode(int k) {
   const Nest::Slot& slot = grid_.slot[k];
@@ -123,9 +160,7 @@ void Block::decode(int k) {
   if (col_stride || held_[k] == wanted) return;
   held_[k] = wanted;
   if (row_stride == slot.width) prefetch(data_[k] + rows * row_stride, rows * row_stride);  // next
-  (slot.width == 4 ? decode_line<int32_t>
-                   : decode_line<int64_t>)(reinterpret_cast<int64_t*>(buffers_.slot[k]), data_[k],
-                                           row_stride, rows, *slot.index);
+  decode_ids(as<int64_t>(buffers_.slot[k]), data_[k], row_stride, slot.width, rows, *slot.index);
 }
 
 void Block::keep_rows(int64_t low, int64_t high) {
@@ -175,24 +210,24 @@ Patch Block::scattered_patch(int k) const {
 
 void Block::stage(Patch* patches, int first, int written, Need need) {
   for (int k = first; k < grid_.operands; ++k) {
-    const int64_t width = grid_.slot[k].width;
+    const int64_t width = grid_.slot[k].formula_width();
     const Patch source = patch(k);
     const bool suits = need == Need::kStridedRows      ? source.is_plain() && source.col_stride
                        : need == Need::kContiguousRows ? grid_.has_contiguous_rows(k)
                                                        : source.is_dense(rows, cols, width);
-    if (suits) {
+    if (suits && grid_.slot[k].stored == Stored::kAsIs) {
       patches[k] = source;
       continue;
     }
-    // What repeats is staged once: one row of equal rows, and one piece of a constant row.
+    // What repeats is staged once: one row of equal rows, and the start of a constant row.
     const bool may_repeat = need == Need::kContiguousRows;
     const bool one_row = may_repeat && source.is_plain() && source.row_stride == 0;
-    const bool one_piece = may_repeat && grid_.has_constant_rows(k) && cols > kPiece;
-    const Held wanted{source.data, one_row ? 1 : rows, one_piece ? kPiece : cols};
+    const bool is_repeated = may_repeat && grid_.has_constant_rows(k) && cols > kRepeats;
+    const Held wanted{source.data, one_row ? 1 : rows, is_repeated ? kRepeats : cols};
     const Patch buffer{buffers_.slot[k], wanted.cols * width, width};
-    patches[k] = {buffer.data, one_row ? 0 : buffer.row_stride, one_piece ? 0 : width};
+    patches[k] = {buffer.data, one_row ? 0 : buffer.row_stride, is_repeated ? 0 : width};
     if (k < written || (source.is_plain() && held_[k] == wanted)) continue;
-    copy_patch(buffer, source, wanted.rows, wanted.cols, width);
+    load_patch(buffer, source, wanted.rows, wanted.cols, grid_.slot[k]);
     held_[k] = source.is_plain() ? wanted : Held{};
   }
 }
@@ -200,7 +235,7 @@ void Block::stage(Patch* patches, int first, int written, Need need) {
 void Block::unstage(const Patch* patches, int first, int written) const {
   for (int k = first; k < written; ++k) {
     if (patches[k].data != buffers_.slot[k]) continue;
-    copy_patch(patch(k), patches[k], rows, cols, grid_.slot[k].width);
+    store_patch(patch(k), patches[k], rows, cols, grid_.slot[k]);
   }
 }
 

@@ -11,6 +11,20 @@ constexpr int64_t kBufferElements = 4096;  // the most that a block may stage
 constexpr int64_t kStagedBlock = 1024;     // keeps a few staged operands in the L1 cache
 constexpr int64_t kDirectBlock = 1 << 14;  // where nothing is staged, only bounds a task
 
+// Element `i` of a 1-D array of int32 or int64.
+inline int64_t integer_at(const Array& line, int64_t i) {
+  char* const at = line.data + i * line.strides[0];
+  return line.width == 4 ? *as<int32_t>(at) : *as<int64_t>(at);
+}
+
+// Writes ids of this width as positions from the start of the index's axis, or throws.
+void decode_ids(int64_t* out, const char* ids, int64_t stride, int64_t width, int64_t count,
+                const Index& index);
+
+// Copy between an operand, as its slot stores it, and a dense patch as formulas take it.
+void load_patch(Patch dense, Patch operand, int64_t rows, int64_t cols, const Nest::Slot& slot);
+void store_patch(Patch operand, Patch dense, int64_t rows, int64_t cols, const Nest::Slot& slot);
+
 // A nest cut into blocks. dims[0] runs along a block's rows and dims[1] down its columns.
 struct Grid : Nest {
   int64_t rows = 1, cols = 1;  // of a whole block
@@ -34,14 +48,15 @@ struct Grid : Nest {
   // Whether the ids that operand `k` is seen through change along a row.
   bool is_scattered(int k) const { return slot[k].by >= 0 && dims[0].stride[slot[k].by] != 0; }
   bool has_contiguous_rows(int k) const {
-    return dims[0].size == 1 || (dims[0].stride[k] == slot[k].width && !is_scattered(k));
+    return slot[k].stored == Stored::kAsIs &&
+           (dims[0].size == 1 || (dims[0].stride[k] == slot[k].width && !is_scattered(k)));
   }
-  // Whether each row of operand `k` is one value, so that a short piece can stand in for it.
+  // Whether each row of operand `k` is one value, so that a few repeats can stand in for it.
   bool has_constant_rows(int k) const { return dims[0].stride[k] == 0 && !is_scattered(k); }
   // Whether any operand from `first` on must be copied in full to get contiguous rows.
   bool needs_staging(int first) const;
   // The widest rows for which all that scattered operand `k` can reach stays in the L2 cache.
-  int64_t strip_width(int k) const;
+  int64_t cached_columns(int k) const;
 };
 
 // One thread's position in a grid.

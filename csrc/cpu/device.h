@@ -16,6 +16,9 @@ struct DeviceScope {
 inline int32_t device_type() { return aoti_torch_device_type_cpu(); }
 inline int32_t device_index() { return -1; }
 
+// Readies fresh memory that is about to be written in full.
+void prepare_pages(void* data, int64_t bytes);
+
 // The dispatcher comes here only if every tensor is on the CPU.
 inline bool is_on_this_device(const torch::stable::Tensor&) { return true; }
 

@@ -1,5 +1,4 @@
 // Passes over an index alone.
-#include <atomic>
 #include <bit>
 
 #include "cpu/backend.h"
@@ -24,39 +23,7 @@ cpu::Grid grid_of(const Index& index) {
   return grid;
 }
 
-// A bound on the longest run of equal ids if they ascend from 0 or more; else 0.
-template <class Id>
-int64_t longest_run(const Id* ids, int64_t length) {
-  constexpr int64_t kStep = kShortSum / 2;
-  if (ids[0] < 0 || !std::is_sorted(ids, ids + 64)) return 0;
-  std::atomic<bool> ascends = true, has_long_run = false;
-  cpu::parallel(ceil_div(length - 1, kStep), length, [&](int64_t begin, int64_t end) {
-    for (int64_t start = begin * kStep; start < end * kStep && ascends; start += kStep) {
-      const int64_t stop = std::min(start + kStep, length - 1);
-      Id descends = 0;
-      for (int64_t i = start; i < stop; ++i) descends |= ids[i] > ids[i + 1];
-      if (descends) ascends = false;
-      // A run of more than two steps covers a whole one.
-      if (stop - start == kStep && ids[start] == ids[stop]) has_long_run = true;
-    }
-  });
-  return !ascends ? 0 : has_long_run ? length : kShortSum;
-}
-
 }  // namespace
-
-Index inspected(const Index& index) {
-  const int64_t length = index.length();
-  Index result = index;
-  if (length >= 2048 && numel(index.ids.sizes) == length &&
-      index.ids.stride(index.dim) == index.ids.width) {
-    result.longest_run =
-        index.ids.width == 4
-            ? longest_run(reinterpret_cast<const int32_t*>(index.ids.data), length)
-            : longest_run(reinterpret_cast<const int64_t*>(index.ids.data), length);
-  }
-  return result;
-}
 
 void check(const Index& index) {
   const Index each_once = index.distinct();
@@ -69,9 +36,8 @@ void check(const Index& index) {
 }
 
 int64_t longest_sum(const Index& index, int64_t members) {
-  if (index.longest_run == kShortSum) return kShortSum;
   const int64_t length = index.length();
-  const bool one_line = numel(index.ids.sizes) == length && index.ids.stride(index.dim) != 0;
+  const bool one_line = index.is_line() && index.ids.stride(index.dim) != 0;
   // For short rows, counting costs as much as summing, unless wide accumulators would miss cache.
   const int64_t width = members / std::max<int64_t>(length, 1);
   const bool cheap =

@@ -56,25 +56,26 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
     for (int c = 0; c < kCols; ++c) g(first[c], rest[c]...);
   }
 
-  // Every patch has contiguous rows, or a piece that repeats.
+  // Every patch has contiguous rows, or kRepeats copies of one value.
   [[gnu::noinline]] static void by_rows(const void* formula, const Patch* patches, int64_t rows,
                                         int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
-    const int64_t piece = (... && rest[I].col_stride) ? cols : kPiece;
+    const int64_t step = (... && rest[I].col_stride) ? cols : kRepeats;
     for (int64_t r = 0; r < rows; ++r) {
       first.prefetch_after(r, rows, cols * sizeof(First));
       (rest[I].prefetch_after(r, rows, cols * sizeof(Rest)), ...);
-      for (int64_t c = 0; c < cols; c += piece) {
-        along_row(f, std::min(piece, cols - c), as<First>(first.row(r)) + c,
+      for (int64_t c = 0; c < cols; c += step) {
+        along_row(f, std::min(step, cols - c), as<First>(first.row(r)) + c,
                   as<Rest>(rest[I].row(r) + c * rest[I].col_stride)...);
       }
     }
   }
 
-  // Short rows, as strips of fixed widths from kCols down, starting at column `c`.
+  // Short rows, in loops of fixed widths from kCols down, starting at column `c`.
   template <int kCols>
-  static void by_strips(const F f, const Patch* patches, int64_t rows, int64_t cols, int64_t c) {
+  static void by_fixed_widths(const F f, const Patch* patches, int64_t rows, int64_t cols,
+                              int64_t c) {
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
     for (; cols - c >= kCols; c += kCols) {
       for (int64_t r = 0; r < rows; ++r) {
@@ -92,7 +93,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
       }
     }
     if constexpr (kCols > 1) {
-      if (c < cols) by_strips<kCols == 4 ? 3 : kCols / 2>(f, patches, rows, cols, c);
+      if (c < cols) by_fixed_widths<kCols == 4 ? 3 : kCols / 2>(f, patches, rows, cols, c);
     }
   }
 
@@ -105,7 +106,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
       return;
     }
     if constexpr (kTuned) {
-      if (cols < kShortRow) return by_strips<16>(f, patches, rows, cols, 0);
+      if (cols < kShortRow) return by_fixed_widths<16>(f, patches, rows, cols, 0);
     }
     by_rows(formula, patches, rows, cols);
   }

@@ -5,6 +5,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/block.h"
+#include "cpu/device.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops {
@@ -56,10 +57,10 @@ bool choose_blocks(Grid& grid, const Loop* loop) {
   const int64_t elements = staged ? kStagedBlock : kDirectBlock * ceil_div(4, grid.slot[0].width);
   for (int k = 1; k < grid.operands; ++k) {
     if (!grid.is_scattered(k) || grid.dims[0].stride[k] == 0) continue;
-    // Each column reads from a line of its own: finish a strip of columns while it is in cache.
-    // Narrower strips would lose more on the streams of ids and results than they gain.
-    const int64_t strip = std::max<int64_t>(grid.strip_width(k), 128);
-    grid.cut(elements, std::max(strip, elements / grid.dims[1].size));
+    // Each column reads from a line of its own: finish a few columns while they are in cache.
+    // Fewer would lose more on the streams of ids and results than they gain.
+    const int64_t cached = std::max<int64_t>(grid.cached_columns(k), 128);
+    grid.cut(elements, std::max(cached, elements / grid.dims[1].size));
     std::swap(*std::ranges::find(grid.order, 0), *std::ranges::find(grid.order, 1));
     return is_short;
   }
@@ -94,13 +95,22 @@ void run_map(const Loop* loop, Operands operands) {
 
 void copy(const Array& to, Operand from) { cpu::run_map(nullptr, {to, from}); }
 
-// With their members and accumulators, that many stay in the L2 cache from pass to pass.
-int64_t slab_cells() { return 1 << 15; }
-
-void for_each_slab(int64_t count, const std::function<void(int64_t)>& f) {
-  cpu::parallel(count, count * slab_cells(), [&](int64_t begin, int64_t end) {
-    for (int64_t slab = begin; slab < end; ++slab) f(slab);
-  });
+void for_each_slab(const Shape& cells, const Shape& may_cut, const SlabWork& f) {
+  // With their members and accumulators, that many stay in the L2 cache from pass to pass.
+  constexpr int64_t kSlabCells = 1 << 15, kFewestSlabs = 4;
+  const int64_t count = numel(cells);
+  int64_t inner = count;
+  for (int64_t d = -cells.size(); d < 0 && count / kFewestSlabs >= kSlabCells; ++d) {
+    const int64_t size = cells[d];
+    inner /= size;
+    const int64_t least = ceil_div(32, inner);  // a thinner slab would use part of each cache line
+    const int64_t step = std::max<int64_t>(kSlabCells / (count / size) / least, 1) * least;
+    if (!may_cut[d] || size / step < kFewestSlabs) continue;
+    return cpu::parallel(ceil_div(size, step), count, [&](int64_t begin, int64_t end) {
+      for (int64_t s = begin; s < end; ++s) f({d, s * step, std::min(step, size - s * step)});
+    });
+  }
+  f({});
 }
 
 bool stays_in_range(const std::function<void()>& f, bool may_underflow) {

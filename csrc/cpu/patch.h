@@ -15,7 +15,7 @@
 namespace paddle_ops::cpu {
 
 // A row that is one value throughout is staged as this many copies, with a col_stride of 0.
-constexpr int64_t kPiece = 128;
+constexpr int64_t kRepeats = 128;
 
 INLINE void prefetch(const char* start, int64_t bytes) {
   for (int64_t b = 0; b < bytes; b += 64) __builtin_prefetch(start + b);
@@ -69,7 +69,8 @@ struct Typed : Patch {
 template <class T>
 struct Stream {
   T* data;
-  int64_t ahead;  // bytes to what comes a while later: in this row, or in a later one of a strip
+  int64_t
+      ahead;  // bytes to what comes a while later: in this row, or in a later one of a narrow block
 
   INLINE Stream(T* row, int64_t row_stride, int64_t cols) : data(row), ahead(2048) {
     const int64_t bytes = cols * sizeof(T);

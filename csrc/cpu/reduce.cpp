@@ -1,5 +1,5 @@
-// Reductions along any dimensions. A tile of cells is folded in cache from all of its members,
-// then finished into the output. Tiles, lanes and chunks follow from shapes and strides alone, so
+// Reductions along any dimensions. A slab of cells is folded in cache from all of its members,
+// then finished into the output. Slabs, lanes and chunks follow from shapes and strides alone, so
 // the order of the arithmetic is the same for any number of threads.
 #include <bit>
 #include <memory>
@@ -62,40 +62,40 @@ class Reducer {
   Reducer(const Reduction& loops, Grid& grid)
       : loops_(loops), grid_(grid), pattern_(choose_blocks(grid)), width_(loops.combiner.width) {
     run_ = grid.group_folded();
-    tiles_ = grid.blocks() / run_;
+    slabs_ = grid.blocks() / run_;
     cells_ = pattern_ != Pattern::kRows ? grid.cols : grid.dims[1].folded() ? 1 : grid.rows;
-    // Few tiles: their members are cut into chunks, each of which is long beside its merge.
-    const int64_t members = grid.numel / tiles_;
-    const int64_t most = std::min({run_, 64 / tiles_, members / kGrain, members / cells_ / 32});
+    // Few slabs: their members are cut into chunks, each of which is long beside its merge.
+    const int64_t members = grid.numel / slabs_;
+    const int64_t most = std::min({run_, 64 / slabs_, members / kGrain, members / cells_ / 32});
     chunks_ = std::max<int64_t>(most / 2 * 2, 1);
   }
 
   void run() const {
     const int64_t bytes = cells_ * width_;
-    const auto partials = allocate(chunks_ > 1 ? tiles_ * chunks_ * bytes : 0);
-    parallel(tiles_ * chunks_, grid_.numel, [&](int64_t begin, int64_t end) {
+    const auto partials = allocate(chunks_ > 1 ? slabs_ * chunks_ * bytes : 0);
+    parallel(slabs_ * chunks_, grid_.numel, [&](int64_t begin, int64_t end) {
       Block block(grid_);
       const auto memory = allocate((lanes() + 1) * bytes + 64);
       char* const acc = memory.get() + -reinterpret_cast<uintptr_t>(memory.get()) % 64;
       for (int64_t task = begin; task < end; ++task) {
         // Neighbouring tasks read neighbouring memory.
-        const int64_t tile = task % tiles_, chunk = task / tiles_;
-        fold(block, acc, tile, chunk);
+        const int64_t slab = task % slabs_, chunk = task / slabs_;
+        fold(block, acc, slab, chunk);
         if (chunks_ == 1) {
-          finish(block, acc, tile);
+          finish(block, acc, slab);
         } else {
-          std::copy_n(acc, bytes, partials.get() + (tile * chunks_ + chunk) * bytes);
+          std::copy_n(acc, bytes, partials.get() + (slab * chunks_ + chunk) * bytes);
         }
       }
     });
     if (chunks_ == 1) return;
     Block block(grid_);
     const auto spare = allocate(2 * bytes);
-    for (int64_t tile = 0; tile < tiles_; ++tile) {
-      char* acc = partials.get() + tile * chunks_ * bytes;
+    for (int64_t slab = 0; slab < slabs_; ++slab) {
+      char* acc = partials.get() + slab * chunks_ * bytes;
       merge_rows(acc, chunks_);
       std::copy_n(acc, bytes, spare.get());
-      finish(block, spare.get(), tile);
+      finish(block, spare.get(), slab);
     }
   }
 
@@ -123,7 +123,7 @@ class Reducer {
   void fold_thin(Patch* patches, int64_t rows) const {
     const int64_t length = lanes() * grid_.cols, whole = rows / lanes();
     for (int k = 1; k < grid_.operands; ++k) {
-      const int64_t width = grid_.slot[k].width;
+      const int64_t width = grid_.slot[k].formula_width();
       patches[k] = {patches[k].data, length * width, width};
     }
     loops_.into_row(patches, whole, length);
@@ -131,14 +131,14 @@ class Reducer {
     loops_.into_row(patches, 1, rows % lanes() * grid_.cols);
   }
 
-  void fold(Block& block, char* acc, int64_t tile, int64_t chunk) const {
+  void fold(Block& block, char* acc, int64_t slab, int64_t chunk) const {
     loops_.combiner.reset(acc, lanes() * cells_);
     Patch patches[Nest::kMaxSlots];
     patches[0] = {acc, pattern_ == Pattern::kRows && cells_ > 1 ? width_ : 0, width_};
     const int64_t first = int128_t(run_) * chunk / chunks_;
     const int64_t last = int128_t(run_) * (chunk + 1) / chunks_;
     for (int64_t b = first; b < last; ++b) {
-      block.seek(tile * run_ + b);
+      block.seek(slab * run_ + b);
       if (pattern_ == Pattern::kThin) {
         block.stage(patches, 1, 0, Block::Need::kDense);
         fold_thin(patches, block.rows);
@@ -152,9 +152,9 @@ class Reducer {
     merge_rows(acc, lanes());
   }
 
-  // The memory after the tile's accumulators is free for staging the output.
-  void finish(Block& block, char* acc, int64_t tile) const {
-    block.seek(tile * run_);
+  // The memory after the slab's accumulators is free for staging the output.
+  void finish(Block& block, char* acc, int64_t slab) const {
+    block.seek(slab * run_);
     const bool down = pattern_ == Pattern::kRows;
     const int64_t count = std::min(cells_, down ? block.rows : block.cols);
     const int64_t width = grid_.slot[0].width;
@@ -170,7 +170,7 @@ class Reducer {
   const Grid& grid_;
   Pattern pattern_;
   int64_t width_;  // of an accumulator, which is at least that of the output
-  int64_t run_, tiles_, cells_, chunks_;
+  int64_t run_, slabs_, cells_, chunks_;
 };
 
 }  // namespace

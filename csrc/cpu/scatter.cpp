@@ -1,16 +1,11 @@
-// Loops that write through an index. There are four ways to share them among threads:
-//   lanes:  positions off the axis never meet, so each thread takes some;
-//   owners: each thread takes the members whose ids lie in its range;
-//   pieces: where ids ascend, each thread takes whole groups, which lie side by side;
-//   chunks: pieces of the axis are folded into accumulators of their own, and merged in order.
-// The first three leave the order within a group as it is. Chunks do not, so their number follows
-// from the shapes alone.
+// Loops that write through an index that is not sorted. See `Sharing` for how threads share them.
 #include <bit>
 #include <cmath>
 #include <memory>
 
 #include "cpu/backend.h"
 #include "cpu/block.h"
+#include "cpu/device.h"
 #include "cpu/parallel.h"
 
 namespace paddle_ops {
@@ -22,20 +17,32 @@ struct Overwrite {
   ELEMENTWISE void operator()(T& cell, T value) const { cell = value; }
 };
 
-// Of an index that is a single line.
-int64_t id_at(const Index& index, int64_t position) {
-  const char* at = index.ids.data + position * index.ids.stride(index.dim);
-  return index.ids.width == 4 ? *reinterpret_cast<const int32_t*>(at)
-                              : *reinterpret_cast<const int64_t*>(at);
+// These leave the order within a group as it is. A fold may first be cut into chunks, which does
+// not: parts of the axis go into accumulators of their own, whose number follows from the shapes
+// alone.
+enum class Sharing {
+  kSlabs,   // positions off the axis never meet, so each thread takes some
+  kOwners,  // each thread takes the members whose ids lie in its range
+};
+
+// Between slabs and owners, for `slabs` that are each a part of a row of `row_bytes`.
+Sharing choose_sharing(int64_t threads, int64_t slabs, int64_t slab_bytes, int64_t row_bytes,
+                       int64_t rows, bool ids_pick_rows) {
+  constexpr int64_t kBytesApart = 1024;  // threads that write closer than this share cache lines
+  const bool interleaved = slabs > 1 && row_bytes < kBytesApart * threads && row_bytes > slab_bytes;
+  const bool uneven = slabs < 4 * threads && slabs % threads;
+  const bool can_own = threads > 1 && ids_pick_rows && rows * row_bytes >= kBytesApart;
+  return can_own && (uneven || interleaved) ? Sharing::kOwners : Sharing::kSlabs;
 }
 
 // The id at which each owner's range starts, and the end. Ranges hold about equally many of a
 // sample of the ids, however skewed they are.
 std::vector<int64_t> owner_bounds(const Index& index, int64_t owners) {
+  const Array ids = index.line();
   std::vector<int64_t> sample(64 * owners), bounds{0};
   const int64_t count = std::ssize(sample), length = index.length();
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t id = id_at(index, int128_t(length) * i / count);
+    const int64_t id = integer_at(ids, int128_t(length) * i / count);
     sample[i] = std::clamp<int64_t>(id < 0 ? id + index.size : id, 0, index.size);
   }
   std::ranges::sort(sample);
@@ -44,45 +51,33 @@ std::vector<int64_t> owner_bounds(const Index& index, int64_t owners) {
   return bounds;
 }
 
-class Scatter {
+class IndexedLoop {
  public:
-  Scatter(const Scan& scan, std::span<const Operand> operands, int64_t threads)
+  IndexedLoop(const Scan& scan, std::span<const Operand> operands, int64_t threads)
       : scan_(scan), grid_(operands, 1) {
     if (grid_.numel == 0) return;
     const Index& index = *operands[0].index;
-    auto& dims = grid_.dims;
-    // Whole rows of cells go faster than single ones, even if the members must be transposed.
-    for (int d = 1; d < std::ssize(dims); ++d) {
-      const bool is_row =
-          dims[d].stride[0] == grid_.slot[0].width && !dims[d].stride[grid_.slot[0].by];
-      if (is_row && dims[d].size >= 3) grid_.move_to(0, d);
-    }
-    const int axis = axis_of_shared_ids(index);
-    axis > 1 && index.length() > dims[1].size ? grid_.move_to(1, axis) : grid_.avoid_tiny_blocks();
-    by_elements_ = !grid_.has_contiguous_rows(0);
+    arrange(index);
     choose_blocks(threads);
     run_ = grid_.group_folded();
-    lanes_ = grid_.blocks() / run_;
-    // Lanes that lie within one short row of cells would share its cache lines.
-    const bool interleaved = lanes_ > 1 && std::abs(grid_.slot[0].jump) < 1024 * threads &&
-                             std::abs(grid_.slot[0].jump) > dims[0].size * grid_.slot[0].width;
-    const bool uneven = lanes_ < 4 * threads && lanes_ % threads;
-    // So would the owners of very few cells.
-    const bool can_own = axis_of_shared_ids(index) == 1 && !by_elements_ && cell_bytes() >= 1024;
-    if (threads > 1 && (uneven || interleaved) && can_own) {
+    slabs_ = grid_.blocks() / run_;
+    const Nest::Slot& cells = grid_.slot[0];
+    const bool ids_pick_rows = axis_of_shared_ids(index) == 1 && !by_elements_;
+    if (choose_sharing(threads, slabs_, grid_.dims[0].size * cells.width, std::abs(cells.jump),
+                       index.size, ids_pick_rows) == Sharing::kOwners) {
       bounds_ = owner_bounds(index, threads);
     }
   }
 
   int64_t elements() const { return grid_.numel; }
-  int64_t tasks() const { return lanes_ * std::max<int64_t>(std::ssize(bounds_) - 1, 1); }
+  int64_t tasks() const { return slabs_ * std::max<int64_t>(std::ssize(bounds_) - 1, 1); }
 
   void run(int64_t begin, int64_t end) const {
     Block block(grid_);
     Patch patches[Nest::kMaxSlots];
     for (int64_t task = begin; task < end; ++task) {
-      const int64_t lane = task % lanes_, owner = task / lanes_;
-      for (int64_t b = lane * run_; b < (lane + 1) * run_; ++b) {
+      const int64_t slab = task % slabs_, owner = task / slabs_;
+      for (int64_t b = slab * run_; b < (slab + 1) * run_; ++b) {
         block.seek(b);
         if (!bounds_.empty()) block.keep_rows(bounds_[owner], bounds_[owner + 1]);
         if (block.rows == 0) continue;
@@ -101,6 +96,20 @@ class Scatter {
   }
 
  private:
+  // Picks the dimensions of a block's columns and rows.
+  void arrange(const Index& index) {
+    const auto& dims = grid_.dims;
+    // Whole rows of cells go faster than single ones, even if the members must be transposed.
+    for (int d = 1; d < std::ssize(dims); ++d) {
+      const bool is_row =
+          dims[d].stride[0] == grid_.slot[0].width && !dims[d].stride[grid_.slot[0].by];
+      if (is_row && dims[d].size >= 3) grid_.move_to(0, d);
+    }
+    const int axis = axis_of_shared_ids(index);
+    axis > 1 && index.length() > dims[1].size ? grid_.move_to(1, axis) : grid_.avoid_tiny_blocks();
+    by_elements_ = !grid_.has_contiguous_rows(0);
+  }
+
   // How far ids reach.
   int64_t cell_bytes() const {
     return grid_.slot[grid_.slot[0].by].index->size * std::abs(grid_.slot[0].jump);
@@ -124,17 +133,18 @@ class Scatter {
     const auto& dims = grid_.dims;
     bool staged = scan_.term_width;
     for (int k = 1; k < grid_.operands; ++k) {
-      staged |= grid_.slot[k].by >= 0 || dims[0].stride[k] == 0;
+      staged |=
+          grid_.slot[k].by >= 0 || dims[0].stride[k] == 0 || grid_.slot[k].stored != Stored::kAsIs;
     }
     const int64_t elements = staged ? kStagedBlock : kDirectBlock;
     if (by_elements_ && dims[0].folded()) return grid_.cut(elements, elements);
     if (by_elements_) {
-      // Strips of columns keep their cells in cache, and are the threads' lanes.
+      // A few columns at a time keep their cells in cache, and are the threads' slabs.
       // Threads may share the cache lines of cells that are too many to stay in cache anyway.
       const int64_t least = cell_bytes() > (1 << 21) ? 1 : 16;
       const int64_t share = ceil_div(dims[0].size, least * threads) * least;
-      const int64_t strip = std::max(grid_.strip_width(0), elements / dims[1].size);
-      grid_.cut(elements, strip);
+      const int64_t cached = std::max(grid_.cached_columns(0), elements / dims[1].size);
+      grid_.cut(elements, cached);
       grid_.cols = std::min(grid_.cols, share);
       return;
     }
@@ -145,10 +155,11 @@ class Scatter {
   Scan scan_;
   Grid grid_;
   bool by_elements_ = false;
-  int64_t run_ = 0, lanes_ = 0;
+  int64_t run_ = 0, slabs_ = 0;
   std::vector<int64_t> bounds_;
 };
 
+// 1 unless they are the way to share this fold.
 int64_t count_chunks(const Array& cells, const Index& index, const Shape& shape) {
   const int64_t members = numel(shape);
   if (members < 2 * kGrain) return 1;
@@ -164,7 +175,7 @@ int64_t count_chunks(const Array& cells, const Index& index, const Shape& shape)
       std::clamp<int64_t>(std::min({affordable, members / kGrain, index.length()}), 1, 16)));
 }
 
-// The operands of one chunk: a piece of the axis, and the accumulators that it folds into.
+// The operands of one chunk: a part of the axis, and the accumulators that it folds into.
 struct Chunk {
   Chunk(Operands whole, const Array& cells, int64_t start, int64_t length) {
     const int64_t dim = whole.begin()->index->dim;
@@ -184,37 +195,18 @@ struct Chunk {
   std::vector<Operand> operands;
 };
 
-// Ids that ascend: each thread takes a piece of the axis that ends between two groups.
-void fold_sorted(const Scan& scan, Operands operands, int64_t members) {
-  const auto& [cells, index] = *operands.begin();
-  const int64_t pieces = threads_for(members), length = index->length();
-  const auto start_of = [&, index = index](int64_t piece) {
-    int64_t start = int128_t(length) * piece / pieces;
-    while (start > 0 && start < length && id_at(*index, start) == id_at(*index, start - 1)) ++start;
-    return start;
-  };
-  parallel(pieces, members, [&, cells = cells](int64_t begin, int64_t end) {
-    const Chunk piece(operands, *cells, start_of(begin), start_of(end) - start_of(begin));
-    const Scatter scatter(scan, piece.operands, 1);
-    scatter.run(0, scatter.tasks());
-  });
-}
-
 }  // namespace
 
 void run_scan(const Scan& scan, Operands operands) {
-  const Scatter scatter(scan, operands, threads_for(numel(loop_shape(operands))));
-  parallel(scatter.tasks(), scatter.elements(),
-           [&](int64_t begin, int64_t end) { scatter.run(begin, end); });
+  const IndexedLoop loop(scan, operands, threads_for(numel(loop_shape(operands))));
+  parallel(loop.tasks(), loop.elements(),
+           [&](int64_t begin, int64_t end) { loop.run(begin, end); });
 }
 
 void run_accumulate(const Scan& scan, const Combiner& combiner, Operands operands) {
   const Array& cells = *operands.begin()->array;
   const Index& index = *operands.begin()->index;
   const Shape shape = loop_shape(operands);
-  // Where lanes fold into one cell too, the order would depend on where the pieces end.
-  const bool own_cells = numel(cells.sizes) == numel(resized(shape, index.dim, index.size));
-  if (index.longest_run == kShortSum && own_cells) return fold_sorted(scan, operands, numel(shape));
   const int64_t chunks = count_chunks(cells, index, shape);
   if (chunks == 1) return run_scan(scan, operands);
 
@@ -240,8 +232,8 @@ void run_accumulate(const Scan& scan, const Combiner& combiner, Operands operand
       const int64_t stop = int128_t(index.length()) * (c + 1) / chunks;
       if (team == 1) reset(c, c + 1);
       const Chunk chunk(operands, partial(c), start, stop - start);
-      const Scatter scatter(scan, chunk.operands, team);
-      scatter.run(scatter.tasks() * seat / team, scatter.tasks() * (seat + 1) / team);
+      const IndexedLoop loop(scan, chunk.operands, team);
+      loop.run(loop.tasks() * seat / team, loop.tasks() * (seat + 1) / team);
     }
   });
   for (int64_t c = 1; c < chunks; ++c) run_map(&combiner.merge, {cells, cells, partial(c)});

@@ -27,20 +27,30 @@ STABLE_TORCH_LIBRARY(paddle_ops, m) {
   };
   const string two = "(Tensor, Tensor)";
 
-  define_with_into("gather", "Tensor x, Tensor index, int axis");
-  define("gather_vjp", "Tensor grad, Tensor index, int axis, SymInt[] shape");
+  // A plan holds an index's members in the order of their groups; see ops/groups.cpp. It saves a
+  // sort, here or in a derivative. A member that `padding` flags is in no group.
+  define("sort_ids",
+         "Tensor ids, SymInt size, Tensor? others, Tensor? padding, ScalarType dtype, bool "
+         "signed_ids=False");
+  const string plan = ", Tensor? plan=None", padding = ", Tensor? padding=None";
+
+  define_with_into("gather", "Tensor x, Tensor index, int axis" + plan);
+  define("gather_vjp", "Tensor grad, Tensor index, int axis, SymInt[] shape" + plan);
 
   // `signed_ids` lets ids count from the end, and `floor` rounds an integer mean down.
   define_with_into("scatter",
                    "Tensor x, Tensor index, Tensor values, int axis, str reduce, "
                    "bool include_self=True, float alpha=1.0, bool signed_ids=True, "
-                   "bool floor=True, Tensor? scale=None");
+                   "bool floor=True, Tensor? scale=None" +
+                       plan);
   const string at_scatter =
       "Tensor index, Tensor? x, Tensor? values, Tensor? result, int axis, str reduce, "
       "bool include_self, float alpha";
-  define("scatter_jvp", "Tensor dx, Tensor dvalues, " + at_scatter + ", Tensor? scale=None");
-  define("scatter_vjp",
-         "Tensor grad, " + at_scatter + ", bool need_x, bool need_values, Tensor? scale=None", two);
+  define("scatter_jvp", "Tensor dx, Tensor dvalues, " + at_scatter + ", Tensor? scale=None" + plan);
+  define(
+      "scatter_vjp",
+      "Tensor grad, " + at_scatter + ", bool need_x, bool need_values, Tensor? scale=None" + plan,
+      two);
   const string factors =
       "Tensor x, Tensor values, Tensor? dx, Tensor? dvalues, Tensor index, int axis";
   define("scatter_product_jvp", factors);
@@ -62,13 +72,35 @@ STABLE_TORCH_LIBRARY(paddle_ops, m) {
   define("diagonal", "Tensor(a) x, " + place, "Tensor(a)");
   define("diagonal_scatter", "Tensor x, Tensor y, " + place);
 
-  define("message",
-         "Tensor x, Tensor? x_index, Tensor? y, Tensor? y_index, Tensor? out_index, int axis, "
-         "SymInt[] shape, str op, str reduce");
+  // `plan` is that of `out_index`.
+  const string message =
+      "Tensor x, Tensor? x_index, Tensor? y, Tensor? y_index, Tensor? out_index, int axis, "
+      "SymInt[] shape, str op";
+  define("message", message + ", str reduce, ScalarType? dtype=None" + plan +
+                        ", Tensor? x_plan=None, Tensor? y_plan=None" + padding);
+  define(
+      "extreme_message",
+      "Tensor x, Tensor? x_index, Tensor? y, Tensor out_index, int axis, SymInt[] shape, str op, "
+      "str reduce, Tensor? plan, Tensor? x_plan, Tensor? padding",
+      two);
+  define(
+      "winning_message",
+      "Tensor x, Tensor? y, Tensor? src, Tensor dst, int axis, SymInt[] shape, str op, str ends, "
+      "ScalarType dtype, Tensor? src_plan, Tensor? dst_plan, Tensor? padding, Tensor at_x, "
+      "Tensor? at_y, Tensor? best, str at_op");
+  const string groups = "Tensor x, Tensor index, int axis, SymInt size";
+  define("segment_winner", groups + ", str reduce" + plan + padding);
+  define("segment_softmax", groups + plan + padding);
+  define("segment_logsumexp", groups + plan + padding);
+  define("softmax_gradient", "Tensor grad, " + groups + ", Tensor? plan, Tensor? padding, str at");
+
+  // Only saved programs call these.
   define("winners", "Tensor x, Tensor x_index, Tensor result, Tensor index, int axis", two);
   define("first_winner", "Tensor x, Tensor result, Tensor index, int axis");
-  define("segment_softmax", "Tensor x, Tensor index, int axis, SymInt size");
-  define("segment_logsumexp", "Tensor x, Tensor index, int axis, SymInt size");
+
+  // Questions about a call, which no graph holds.
+  define("_would_sort", "Tensor ids, int size, int row", "bool");
+  define("_strategy", "Tensor x, Tensor index, Tensor values, int axis, str reduce", "str");
 }
 
 STABLE_TORCH_LIBRARY_IMPL(paddle_ops, CompositeImplicitAutograd, m) {

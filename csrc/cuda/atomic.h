@@ -15,7 +15,8 @@ constexpr bool has_native_add =
     std::is_same_v<C, Add<A>> && !is_half<A> && (is_complex<A> || sizeof(A) == 4 || sizeof(A) == 8);
 
 template <class C, class A = typename C::Acc>
-constexpr bool has_atomic = has_native_add<C> || (sizeof(A) >= 2 && sizeof(A) <= 8);
+constexpr bool has_atomic =
+    has_native_add<C> || std::is_same_v<C, AddTally> || (sizeof(A) >= 2 && sizeof(A) <= 8);
 
 // Whether the result's bits are the same in any order.
 template <class C>
@@ -42,7 +43,10 @@ DEVICE void combine_by_swapping(A* cell, A x) {
 
 template <class C, class A>
 DEVICE void combine_atomically(A* cell, A x) {
-  if constexpr (has_native_add<C> && is_complex<A>) {
+  if constexpr (std::is_same_v<C, AddTally>) {
+    atomic_add(&cell->sum, x.sum);
+    atomic_add(&cell->count, x.count);
+  } else if constexpr (has_native_add<C> && is_complex<A>) {
     combine_atomically<Add<typename A::Real>>(&cell->re, x.re);
     combine_atomically<Add<typename A::Real>>(&cell->im, x.im);
   } else if constexpr (std::is_same_v<C, Add<float>>) {

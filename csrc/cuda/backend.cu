@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 
 #include "cuda/backend.h"
-#include "ops/tensors.h"
 
 namespace paddle_ops {
 namespace cuda {
@@ -22,7 +21,7 @@ Nest first_operand(const Nest& nest) {
 
 struct MakeKey {
   Plan<1> plan;
-  int64_t folded;  // rows in a lane
+  int64_t folded;  // rows in a line
   uint64_t* keys;
   int64_t* rows;
 
@@ -79,7 +78,8 @@ Scratch::Scratch(int64_t bytes) {
   data_ = buffer->data;
 }
 
-Sorted::Sorted(const Nest& nest) : count_(count_rows(nest)), keys_(count_ * 8), rows_(count_ * 8) {
+SortedRows::SortedRows(const Nest& nest)
+    : count_(count_rows(nest)), keys_(count_ * 8), rows_(count_ * 8) {
   MakeKey make{rows_and_columns<1>(first_operand(nest)), 1, keys_.as<uint64_t>(),
                rows_.as<int64_t>()};
   for (const Nest::Dim& dim : nest.dims) make.folded *= dim.folded() ? dim.size : 1;
@@ -122,7 +122,9 @@ void assign(const Array& out, const Index& index, const Array& values) {
   if (values.stride(index.dim) == 0) return cuda::write_any(through(out, index), values);
   // Only named cells of `last` are ever touched.
   const Buffer last = scratch(resized(index.ids.sizes, index.dim, index.size), 8);
-  const Buffer positions = positions_along(index);
+  const Buffer positions =
+      scratch(resized(Shape(index.ids.rank(), 1), index.dim, index.length()), 8);
+  enumerate(positions);
   cuda::write_any(through(last, index), Constant<int64_t>(-1));
   const Nest members(Operands{through(out, index), values, through(last, index), positions}, 1);
   if (members.numel == 0) return;
@@ -148,19 +150,12 @@ void check(const Index& index) {
   if (nest.numel) cuda::for_each(nest.numel, cuda::CheckId{cuda::Plan<1>(nest, false)});
 }
 
-Index inspected(const Index& index) { return index; }  // looking would synchronise
-
 int64_t longest_sum(const Index& index, int64_t members) {
   // After a sort, a term meets at most a chunk's worth of additions on each of a few levels.
   return cuda::prefers_sort(index, members) ? std::min(index.length(), kShortSum) : index.length();
 }
 
-int64_t slab_cells() { return INT64_MAX; }
-
-void for_each_slab(int64_t count, const std::function<void(int64_t)>& f) {
-  for (int64_t slab = 0; slab < count; ++slab) f(slab);
-}
-
-void prepare_pages(void*, int64_t) {}
+void for_each_slab(const Shape&, const Shape&, const SlabWork& f) { f({}); }
+void for_each_slab(const Index&, const Sorted&, int64_t, const SlabWork& f) { f({}); }
 
 }  // namespace paddle_ops

@@ -2,13 +2,14 @@
 #pragma once
 
 #include "core/engine.h"
+#include "core/memory.h"
 #include "cuda/atomic.h"
 #include "cuda/reduce.h"
-#include "cuda/sorted.h"
+#include "cuda/sorted_rows.h"
 
 namespace paddle_ops {
 
-constexpr bool kCanLook = false;
+constexpr bool kCanLook = false, kReadsOthers = false;
 
 namespace cuda {
 
@@ -35,6 +36,10 @@ constexpr bool is_double_precision<Term, Parameters<T, Rest...>> =
 // Whether a sort is the quicker way to fold this many members. The host cannot look at the ids, so
 // this follows from the shapes.
 bool prefers_sort(const Index& index, int64_t members);
+
+// Writes one constant to the cells that have members, and another to the others.
+void start_cells(const Array& cells, const GroupRange& range, const Array& named,
+                 const Array& empty);
 
 // torch.are_deterministic_algorithms_enabled()
 bool wants_determinism();
@@ -66,7 +71,24 @@ void accumulate(const Term& term, Operands operands) {
       return cuda::fold_atomically<C>(formula, nest);
     }
   }
-  cuda::fold_sorted<C>(formula, nest);
+  cuda::fold_sorted<C>(formula, nest, cuda::SortedRows(nest));
+}
+
+// A range is always the whole here.
+template <class C, class Term>
+void accumulate_groups(const Term& term, const GroupRange& range, Operands operands,
+                       const typename C::Acc* if_empty) {
+  using Start = Constant<typename C::Acc>;
+  std::vector<Operand> list(operands);
+  if (if_empty) cuda::start_cells(*list[0].array, range, Start(C::identity()), Start(*if_empty));
+  list[0].index = &range.index;
+  const Nest nest(list, 1);
+  if (nest.numel) cuda::fold_sorted<C>(Fold<C, Term>{term}, nest, cuda::SortedRows(range));
+}
+
+template <class F>
+void map_groups(const F& formula, const GroupRange&, Operands operands) {
+  map(formula, operands);
 }
 
 template <class C, class Term, class Finish>

@@ -52,6 +52,7 @@ struct Plan {
     int by;        // which of the two indices, or -1
     bool aligned;  // whether a whole pack is one load or store
     bool is_constant;
+    Stored stored;
     uint64_t value[kWidest / 8];
   } slot[N];
 
@@ -88,7 +89,8 @@ struct Plan {
                  may_pack ? nest.dims[0].stride[k] : 0,
                  from.by < 0 ? -1 : from.by - N,
                  may_pack && is_aligned(nest, k),
-                 from.is_constant};
+                 from.is_constant,
+                 from.stored};
       if (from.is_constant) std::memcpy(slot[k].value, from.data, from.width);
       packs |= slot[k].aligned;
     }
@@ -155,7 +157,7 @@ struct Plan {
     T constant;
     std::memcpy(&constant, slot[K].value, sizeof(T));
     for (int i = 0; i < kPack; ++i) {
-      if (i < place.count) pack.v[i] = slot[K].is_constant ? constant : element<K, T>(place, i);
+      if (i < place.count) pack.v[i] = slot[K].is_constant ? constant : read<K, T>(place, i);
     }
     return pack;
   }
@@ -167,16 +169,35 @@ struct Plan {
       return;
     }
     for (int i = 0; i < kPack; ++i) {
-      if (i < place.count) element<K, T>(place, i) = pack.v[i];
+      if (i < place.count) write<K>(place, i, pack.v[i]);
     }
   }
 
  private:
+  template <int K, class T>
+  DEVICE T read(const Place<N>& place, int i) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (slot[K].stored == Stored::kHalf) return cast<T>(element<K, Half>(place, i));
+      if (slot[K].stored == Stored::kBFloat16) return cast<T>(element<K, BFloat16>(place, i));
+    }
+    return element<K, T>(place, i);
+  }
+
+  template <int K, class T>
+  DEVICE void write(const Place<N>& place, int i, T x) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (slot[K].stored == Stored::kHalf) return void(element<K, Half>(place, i) = cast<Half>(x));
+      if (slot[K].stored == Stored::kBFloat16)
+        return void(element<K, BFloat16>(place, i) = cast<BFloat16>(x));
+    }
+    element<K, T>(place, i) = x;
+  }
+
   static bool is_aligned(const Nest& nest, int k) {
     const Nest::Slot& slot = nest.slot[k];
     uint64_t bits = reinterpret_cast<uintptr_t>(slot.data) | slot.jump;
     for (size_t d = 1; d < nest.dims.size(); ++d) bits |= nest.dims[d].stride[k];
-    return nest.dims[0].stride[k] == slot.width &&
+    return slot.stored == Stored::kAsIs && nest.dims[0].stride[k] == slot.width &&
            bits % std::min<int64_t>(slot.width * kPack, 16) == 0;
   }
 };

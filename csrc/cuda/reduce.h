@@ -15,7 +15,7 @@ constexpr int64_t kBusyBlocks = 1024;  // enough to fill any current device
 struct Teams {
   int size;             // threads for each item of cells
   bool are_neighbours;  // whether they sit side by side, as they must when members do
-  int64_t tiles;        // blocks that cover the cells once
+  int64_t slabs;        // blocks that cover the cells once
   int64_t chunks;
 
   Teams(int64_t cells, int64_t members, bool members_are_inner)
@@ -25,8 +25,8 @@ struct Teams {
     const int64_t across = std::min<int64_t>(std::bit_ceil(uint64_t(cells)), 32);
     const bool enough_cells = cells >= kBusyBlocks * kThreads;
     size = std::min(useful, members_are_inner ? kThreads : enough_cells ? 1 : kThreads / across);
-    tiles = ceil_div(cells, kThreads / size);
-    chunks = std::clamp<int64_t>(members / size / 16, 1, ceil_div(kBusyBlocks, tiles));
+    slabs = ceil_div(cells, kThreads / size);
+    chunks = std::clamp<int64_t>(members / size / 16, 1, ceil_div(kBusyBlocks, slabs));
   }
 };
 
@@ -48,10 +48,10 @@ struct ReduceBlock {
     Pack<Acc>* const parts = reinterpret_cast<Pack<Acc>*>(block.shared);
     const int teams_here = kThreads / teams.size, gap = teams.are_neighbours ? 1 : teams_here;
     const auto seat = [&](int thread) { return thread / gap % teams.size; };
-    for (int64_t task = block.number; task < teams.tiles * teams.chunks; task += block.count) {
-      const int64_t chunk = task / teams.tiles, tile = task - chunk * teams.tiles;
+    for (int64_t task = block.number; task < teams.slabs * teams.chunks; task += block.count) {
+      const int64_t chunk = task / teams.slabs, slab = task - chunk * teams.slabs;
       const auto cell = [&](int thread) {
-        return tile * teams_here +
+        return slab * teams_here +
                (teams.are_neighbours ? thread / teams.size : thread % teams_here);
       };
       block.step([&](int thread) {
@@ -106,7 +106,7 @@ ReduceBlock<C, F, Finish> plan_reduction(const F& formula, const Finish& finish,
 
 template <class Kernel>
 void launch_reduction(const Kernel& kernel) {
-  launch(kernel, std::min(kernel.teams.tiles * kernel.teams.chunks, kMaxBlocks),
+  launch(kernel, std::min(kernel.teams.slabs * kernel.teams.chunks, kMaxBlocks),
          kThreads * sizeof(Pack<typename Kernel::Acc>));
 }
 

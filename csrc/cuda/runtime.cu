@@ -2,8 +2,9 @@
 
 #include <cub/device/device_radix_sort.cuh>
 
+#include "cuda/backend.h"
+#include "cuda/device.h"
 #include "cuda/runtime.h"
-#include "ops/tensors.h"
 
 namespace paddle_ops::cuda {
 

@@ -28,17 +28,12 @@ Tensor diagonal_scatter(const Tensor& x_, const Tensor& y_, int64_t offset, int6
   const Array line = diagonal(out, offset, dim1, dim2);
   require_broadcasts(y.sizes, line.sizes);
   // A slab of the batch at a time, so that its diagonals are written while it is in cache.
-  const int64_t batch = x.size(first), slabs = std::min(batch, numel(x.sizes) / slab_cells());
-  if (slabs < 8 || dim1 == first || dim2 == first || out.stride(first) < out.stride(dim1)) {
-    copy(out, x);
-    copy(line, y);
-    return out.tensor;
-  }
-  const int64_t step = ceil_div(batch, slabs);
-  for_each_slab(ceil_div(batch, step), [&](int64_t slab) {
-    const int64_t start = slab * step, length = std::min(step, batch - start);
-    copy(out.narrowed(first, start, length), x.narrowed(first, start, length));
-    copy(line.narrowed(first + 1, start, length), y.narrowed(first + 1, start, length));
+  Shape may_cut(x.rank(), 0);
+  may_cut[first] = dim1 != first && dim2 != first && out.stride(first) >= out.stride(dim1);
+  for_each_slab(x.sizes, may_cut, [&](const Slab& cut) {
+    const Slab of_line{cut.dim ? first + 1 : 0, cut.start, cut.length};
+    copy(cut(out), cut(x));
+    copy(of_line(line), of_line(y));
   });
   return out.tensor;
 }

@@ -3,7 +3,7 @@
 namespace paddle_ops {
 namespace {
 
-Tensor gather(const Tensor& x_, const Tensor& index, int64_t axis) {
+Tensor gather(const Tensor& x_, const Tensor& index, int64_t axis, const MaybeTensor&) {
   const DeviceScope scope(x_);
   const Buffer x = input(x_);
   const Groups groups(input(index), axis, x.sizes);
@@ -12,7 +12,8 @@ Tensor gather(const Tensor& x_, const Tensor& index, int64_t axis) {
   return out.tensor;
 }
 
-void gather_into(const Tensor& out_, const Tensor& x_, const Tensor& index, int64_t axis) {
+void gather_into(const Tensor& out_, const Tensor& x_, const Tensor& index, int64_t axis,
+                 const MaybeTensor&) {
   const DeviceScope scope(out_);
   const Buffer out = target(out_, Groups(input(index), axis, input(x_).sizes).members, input(x_));
   const Buffer x = apart_from(out, input(x_));

@@ -4,51 +4,14 @@
 // which `out` is broadcast. So with `mul` this is a sparse matrix times a dense one, or a dense
 // product sampled at the edges, according to which indices there are, and its derivative in either
 // operand is the same operator with the three arrays permuted.
-#include "ops/scatter.h"
+#include "ops/message.h"
 
 namespace paddle_ops {
 namespace {
 
-// Terms. Half precision is not rounded until the result is.
-
-template <class T>
-struct Sum {
-  using A = Arithmetic<T>;
-  bool subtract;
-  ELEMENTWISE A operator()(T x, T y) const {
-    if constexpr (is_complex<T>) {
-      return plus(x, scaled(y, subtract ? -1 : 1));
-    } else {
-      return plus(cast<A>(x), times(cast<A>(y), A(subtract ? -1 : 1)));
-    }
-  }
-};
-
 // The sum of bools.
 struct Either {
   ELEMENTWISE uint8_t operator()(uint8_t x, uint8_t y) const { return x | y; }
-};
-
-template <class T>
-struct Product {
-  using A = Arithmetic<T>;
-  ELEMENTWISE A operator()(T x, T y) const { return times(cast<A>(x), cast<A>(y)); }
-};
-
-template <class T>
-struct Quotient {
-  using A = Arithmetic<T>;
-  ELEMENTWISE A operator()(T x, T y) const {
-    if constexpr (is_complex<T>) {
-      // Scaled, so that the squares stay in range.
-      const auto scale = magnitude(y);
-      const T mirrored{y.re / scale, -y.im / scale};
-      const auto norm = mirrored.re * y.re + (y.im / scale) * y.im;
-      return divided(times(x, mirrored), norm);
-    } else {
-      return cast<A>(x) / cast<A>(y);
-    }
-  }
 };
 
 // It selects and never multiplies, so that an inf or a NaN stays where it is.
@@ -57,143 +20,172 @@ struct Selection {
   ELEMENTWISE T operator()(T x, uint8_t wins) const { return either(wins, x, T{}); }
 };
 
-// In these two a zero absorbs even inf and NaN, so that what has no part in a result, such as a
-// losing message, has none in its derivatives.
-template <class T>
-struct AbsorbingProduct {
-  ELEMENTWISE T operator()(T x, T y) const { return either((x == 0) | (y == 0), T{}, x * y); }
-};
-
 template <class T>
 struct AbsorbingQuotient {
   ELEMENTWISE T operator()(T x, T y) const { return either(x == 0, T{}, x / y); }
 };
 
-template <class Term, class T>
-constexpr bool is_product =
-    std::is_same_v<Term, Product<T>> || std::is_same_v<Term, AbsorbingProduct<T>>;
-
-// Only derivatives use these, and only in sums.
-template <class Term, class T>
-constexpr bool is_internal =
-    std::is_same_v<Term, Selection<T>> || std::is_same_v<Term, AbsorbingProduct<T>> ||
-    std::is_same_v<Term, AbsorbingQuotient<T>>;
-
-// An array, and maybe an index that it is seen through.
-struct Source {
-  Source(const Buffer& buffer, const MaybeTensor& ids, const char* name, int64_t axis, int64_t rank)
-      : array(buffer) {
-    require(array.rank() == rank, "the operands' ranks differ");
-    if (!ids) return;
-    index = make_index(input(*ids), axis, array.sizes, false);
-    index->name = name;
-    array = with_whole_rows(array, *index);
+template <class T>
+void run_op(const std::string& op, const Edges& edges, const ScatterOptions& options, const Side& x,
+            const Side& y) {
+  using enum Uses;
+  const ScalarType dtype = edges.out.tensor.scalar_type();
+  if constexpr (std::is_same_v<T, uint8_t>) {
+    const bool is_bool = dtype == ScalarType::Bool;
+    if (is_bool && op == "add") return edges.run<T, kAll, false>(options, Either{}, x, y);
+    if (is_bool && op == "mul" && !edges.groups && edges.sums_features()) {  // "or" of "and"
+      reduce<Max<T>>(Product<T>{}, Convert<T, T>{}, {edges.out, x, y});
+      return edges.clear_padding();
+    }
   }
-  operator Operand() const { return {array, index ? &*index : nullptr}; }
-
-  Buffer array;
-  std::optional<Index> index;
-};
-
-struct Message {
-  const Buffer& out;
-  const Groups* groups;  // null if `out` has a row for each edge
-  const Shape& edges;
-  ScatterOptions options;
-
-  template <class T, class Term, class... Inputs>
-  void run(const Term& term, const Inputs&... inputs) const {
-    if (!groups && numel(out.sizes) == numel(edges)) {
-      return map(Store<T, Term>{term}, {out, inputs...});
-    }
-    if (!groups) {
-      require(Differentiable<T>, "only gradients are summed over features");
-      if constexpr (Differentiable<T> && (sizeof...(inputs) == 1 || is_product<Term, T>)) {
-        reduce<AddFor<T>>(term, Convert<T, Wide<T>>{}, {out, inputs...});
-      } else if constexpr (Differentiable<T>) {  // only higher derivatives of div come here
-        const Buffer messages = scratch(edges, sizeof(T));
-        map(Store<T, Term>{term}, {messages, inputs...});
-        run<T>(Itself<T>{}, messages);
-      }
-      return;
-    }
-    const Zero zero(sizeof(T));
-    const Scatter<T, Term> call{out, zero, *groups, options, term, {inputs...}};
-    if (options.reduce == Reduce::kAdd) return call.run_add();
-    if constexpr (!is_internal<Term, T>) {
-      if (options.reduce == Reduce::kMean) return call.run_mean();
-      if constexpr (Ordered<T>) {
-        if (options.selects()) return call.run_extreme();
-      }
-    }
-    require(false, "the reduction is not supported with this op");
+  if (op == "copy" && edges.groups) {
+    return edges.reduce_into(members_of_array(arithmetic_dtype(dtype), x), options);
   }
-};
+  if (op == "copy") return edges.for_each_edge<T, Differentiable<T>>(Itself<T>{}, x);
+  if (op == "add" || op == "sub")
+    return edges.run<T, kAll, false>(options, Sum<T>{op == "sub"}, x, y);
+  if (op == "mul") {
+    // Loops look for a weight in the last operand.
+    const bool swaps = x.array.size(-1) < y.array.size(-1);
+    return edges.run<T, kAll, true>(options, Product<T>{}, swaps ? y : x, swaps ? x : y);
+  }
+  if constexpr (Differentiable<T>) {
+    if (op == "div") return edges.run<T, kAll, false>(options, Quotient<T>{}, x, y);
+  }
+  if constexpr (Floating<T>) {  // only derivatives use these
+    if (op == "select") return edges.run<T, kSums, false>(options, Selection<T>{}, x, y);
+    if (op == "absorbing_mul")
+      return edges.run<T, kSums, true>(options, AbsorbingProduct<T>{}, x, y);
+    if (op == "absorbing_div")
+      return edges.run<T, kSums, false>(options, AbsorbingQuotient<T>{}, x, y);
+  }
+  require(false, "the op is unknown, or not supported for this dtype");
+}
 
 Tensor message(const Tensor& x_, const MaybeTensor& x_index, const MaybeTensor& y_,
                const MaybeTensor& y_index, const MaybeTensor& out_index, int64_t axis,
-               const Ints& shape_, Text op_, Text reduce_) {
+               const Ints& shape, Text op_, Text reduce_, std::optional<ScalarType> dtype_,
+               const MaybeTensor& plan, const MaybeTensor&, const MaybeTensor&,
+               const MaybeTensor& padding) {
   const std::string op = take(op_), reduce = take(reduce_);
   const DeviceScope scope(x_);
-  const ScalarType dtype = x_.scalar_type();
-  const Shape shape = shape_;
-  const Buffer x_buffer = input(x_);
-  const Source x(x_buffer, x_index, "x_index", axis, shape.size());
+  const ScalarType dtype = dtype_.value_or(x_.scalar_type()), arithmetic = arithmetic_dtype(dtype);
   require(y_.has_value() == (op != "copy") && (y_ || !y_index), "y goes with every op but copy");
-  require(op != "select" || y_->scalar_type() == ScalarType::Bool, "select needs a bool y");
+  require(arithmetic_dtype(x_.scalar_type()) == arithmetic &&
+              (!y_ || arithmetic_dtype(y_->scalar_type()) ==
+                          (op == "select" ? ScalarType::Bool : arithmetic)),
+          "the operands' dtypes differ");
   require(op != "sub" || dtype != ScalarType::Bool, "bools cannot be subtracted");
-  const Source y = !y_ ? x
-                       : Source(op == "select" ? input(*y_) : input_like(*y_, x_buffer), y_index,
-                                "y_index", axis, shape.size());
   ScatterOptions options = scatter_options(reduce, false, dtype, false);
   options.include_self = options.reduce == Reduce::kAdd;  // adding to zeros needs no counts
+  require(options.reduce != Reduce::kAssign && reduce != "mul", "the reduction is unknown");
 
-  const Buffer out = output(shape, dtype);
-  Shape edges = loop_shape({x, y});
-  std::optional<Groups> groups;
-  if (out_index) {
-    groups = Groups(input(*out_index), axis, shape, {edges}, false);
-    edges = groups->members;
-  } else {
-    broadcast_into(edges, shape);
-  }
-  const bool sums_features = shape != (groups ? groups->cells : edges);
-  require(reduce == "add" || (groups && !sums_features), "only add can reduce over features");
-  require(!sums_features || (op != "add" && op != "sub"), "add and sub need out in full");
-  if (numel(edges) == 0 || numel(shape) == 0) {
-    for (const Source* source : {&x, &y}) {
-      if (source->index) check(*source->index);
-    }
-    copy(out, Zero(out.width));
-    return out.tensor;
-  }
+  Side x(x_, x_index, "x_index", axis, shape.size());
+  std::optional<Side> y;
+  std::vector<const Side*> sides{&x};
+  if (y_) sides.push_back(&y.emplace(*y_, y_index, "y_index", axis, shape.size()));
+  const Edges edges(output(shape, dtype), std::move(sides), out_index, axis, plan, padding);
+  require(reduce == "add" || (edges.groups && !edges.sums_features()),
+          "only add can reduce over features");
+  require(!edges.sums_features() || (op != "add" && op != "sub"), "add and sub need out in full");
+  if (edges.is_trivial()) return edges.out.tensor;
 
-  if (op == "copy" && !x_index && groups) {  // a segment reduction
-    scatter(out, Zero(out.width), *groups, x.array, options);
-    return out.tensor;
+  if (op == "copy" && dtype == x_.scalar_type() && !edges.sums_features()) {
+    // Nothing is computed before the fold, so half precision needs no widening.
+    x.array.stored = Stored::kAsIs;
+    const Zero zero(edges.out.width);
+    if (!edges.groups) {
+      copy(edges.out, x);
+      edges.clear_padding();
+    } else if (!x.index) {
+      scatter(dtype, edges.out, zero, *edges.groups, x.array, options);
+    } else {
+      scatter(dtype, edges.out, zero, *edges.groups, members_of_array(dtype, x), options);
+    }
+    return edges.out.tensor;
   }
-  const Message call{out, groups ? &*groups : nullptr, edges, options};
-  dispatch(dtype, [&]<class T>() {
-    if (op == "copy") return call.run<T>(Itself<T>{}, x);
-    if constexpr (std::is_same_v<T, uint8_t>) {
-      if (op == "add" && dtype == ScalarType::Bool) return call.run<T>(Either{}, x, y);
-    }
-    if (op == "add" || op == "sub") return call.run<T>(Sum<T>{op == "sub"}, x, y);
-    if (op == "mul") return call.run<T>(Product<T>{}, x, y);
-    if constexpr (Differentiable<T>) {
-      if (op == "div") return call.run<T>(Quotient<T>{}, x, y);
-    }
-    if constexpr (Floating<T> && !is_half<T>) {
-      if (op == "select") return call.run<T>(Selection<T>{}, x, y);
-      if (op == "absorbing_mul") return call.run<T>(AbsorbingProduct<T>{}, x, y);
-      if (op == "absorbing_div") return call.run<T>(AbsorbingQuotient<T>{}, x, y);
-    }
-    require(false, "the op is unknown, or not supported for this dtype");
+  dispatch(arithmetic, [&]<class T>() {
+    if constexpr (!is_half<T>) run_op<T>(op, edges, options, x, y ? *y : x);
   });
-  return out.tensor;
+  return edges.out.tensor;
 }
 
 }  // namespace
+
+Side::Side(const Tensor& tensor, const MaybeTensor& ids, const char* name, int64_t axis,
+           int64_t rank)
+    : array(input(tensor)) {
+  require(array.rank() == rank, "the operands' ranks differ");
+  if (ids) {
+    index = make_index(input(*ids), axis, array.sizes, false, name);
+    array = with_whole_rows(array, *index);
+  }
+  array = as_arithmetic(std::move(array));
+}
+
+Edges::Edges(Buffer result, std::vector<const Side*> sides, const MaybeTensor& out_index,
+             int64_t axis, const MaybeTensor& plan, const MaybeTensor& padding)
+    : out(std::move(result)), sides_(std::move(sides)) {
+  for (const Side* side : sides_) broadcast_into(shape, loop_shape({*side}));
+  if (out_index) {
+    groups.emplace(input(*out_index), axis, out.sizes, std::initializer_list<Shape>{shape}, false);
+    shape = groups->members;
+  } else {
+    broadcast_into(shape, out.sizes);
+  }
+  padding_ = padding_of(padding, dim_of(axis, shape.size()), shape);
+  require(!padding || plan || !groups, "padding needs a plan");
+
+  if (!groups) return;
+
+  const Index* other = nullptr;
+  bool by_position = false, has_third = false;
+  for (const Side* side : sides_) {
+    by_position |= !side->index;
+    if (!side->index || side->index->names_the_same(groups->index)) continue;
+    has_third |= other && !side->index->names_the_same(*other);
+    other = &*side->index;
+  }
+  require(!plan || !has_third, "a plan goes with one more index at most");
+  groups->adopt(plan);
+  if (!has_third) groups->sort_if_it_pays(other, by_position);
+}
+
+bool Edges::is_trivial() const {
+  const auto has_no_rows = [](const Side* side) { return side->index && side->index->size == 0; };
+  if (numel(shape) && numel(out.sizes) && std::ranges::none_of(sides_, has_no_rows)) return false;
+  for (const Side* side : sides_) {
+    if (side->index && !padding_) check(*side->index);
+  }
+  copy(out, Zero(out.width));
+  return true;
+}
+
+void Edges::in_arithmetic(const std::function<void(const Array&)>& f) const {
+  const Buffer rounded = as_arithmetic(out);
+  if (rounded.stored == Stored::kAsIs) return f(out);
+  const Buffer exact = scratch(out.sizes, sizeof(float));
+  f(exact);
+  map(Convert<float, float>{}, {rounded, exact});
+}
+
+void Edges::sum_features(const Array& sums, const Array& terms) const {
+  dispatch_some(arithmetic_dtype(out.tensor.scalar_type()), [&]<Differentiable T>() {
+    if constexpr (!is_half<T>) reduce<AddFor<T>>(Itself<T>{}, Convert<T, Wide<T>>{}, {sums, terms});
+  });
+}
+
+void Edges::reduce_into(const Members& members, const ScatterOptions& options) const {
+  const ScalarType dtype = arithmetic_dtype(out.tensor.scalar_type());
+  in_arithmetic([&](const Array& result) {
+    const Zero zero(result.width);
+    if (!groups->is_sorted() || !sums_features())
+      return scatter(dtype, result, zero, *groups, members, options);
+    const Buffer cells = scratch(groups->cells, result.width);
+    scatter(dtype, cells, zero, *groups, members, options);
+    sum_features(result, cells);
+  });
+}
 
 REGISTER_KERNELS(m) { m.impl("message", TORCH_BOX(&message)); }
 

@@ -1,6 +1,6 @@
 // Scatter's derivative where it is a constant linear map: for every reduction but mul. The map
 // (jvp) and its transpose (vjp) are each other's derivatives, so these two give every order.
-#include "ops/groups.h"
+#include "ops/scatter.h"
 
 namespace paddle_ops {
 namespace {
@@ -9,17 +9,16 @@ namespace {
 struct Point {
   Array x, values, result;
 
-  template <class Cut>
-  Point part(const Cut& cut) const {
-    return {cut(x), cut(values), cut(result)};
-  }
+  Point part(const Slab& cut) const { return {cut(x), cut(values), cut(result)}; }
 
   // How many of each cell's members equal its result.
   template <class T, class Count>
   Buffer count_winners(const Groups& groups) const {
     Buffer winners = filled<Count>(groups.cells, 0);
-    accumulate<Add<Count>>(IsWinner<T, Count>{},
-                           {through(winners, groups.index), values, through(result, groups.index)});
+    groups.in_sorted_slabs([&](const Groups& slab, const Slab& cut) {
+      slab.fold<Add<Count>>(IsWinner<T, Count>{}, cut(winners), nullptr, values,
+                            through(result, groups.index));
+    });
     return winners;
   }
 };
@@ -34,9 +33,9 @@ template <class T>
 struct MeanOfWinners {
   bool include_self;
   ELEMENTWISE void operator()(T& out, T dx, T x, T result, Tally winners) const {
-    const bool self = self_wins(include_self, x, result, winners.im);
-    const double total = winners.re + cast<double>(either(self, dx, T{}));
-    out = cast<T>(total / (winners.im + (self ? 1.0 : 0.0)));
+    const bool self = self_wins(include_self, x, result, winners.count);
+    const double total = winners.sum + cast<double>(either(self, dx, T{}));
+    out = cast<T>(total / (winners.count + (self ? 1.0 : 0.0)));
   }
 };
 
@@ -93,26 +92,27 @@ Point point_of(const ScatterOptions& options, const MaybeTensor& x, const MaybeT
 Tensor scatter_jvp(const Tensor& dx_, const Tensor& dvalues_, const Tensor& index,
                    const MaybeTensor& x, const MaybeTensor& values, const MaybeTensor& result,
                    int64_t axis, Text reduce_, bool include_self, double alpha,
-                   const MaybeTensor& scale) {
+                   const MaybeTensor& scale, const MaybeTensor& plan) {
   const std::string reduce = take(reduce_);
   const DeviceScope scope(dx_);
   const ScalarType dtype = dx_.scalar_type();
   const ScatterOptions options = scatter_options(reduce, include_self, dtype, true, alpha, scale);
   const Buffer dx = input(dx_), dvalues = input_like(dvalues_, dx);
   const Point point = point_of(options, x, values, result, dx);
-  const Groups all(input(index), axis, loop_shape({dx, point.result}),
-                   {dvalues.sizes, point.values.sizes});
+  Groups all(input(index), axis, loop_shape({dx, point.result}),
+             {dvalues.sizes, point.values.sizes});
   const Buffer out = output(all.cells, dtype);
   if (!options.selects()) {
-    scatter(out, dx, all, dvalues, options);
+    all.adopt(plan);
+    scatter(dtype, out, dx, all, dvalues, options);
     return out.tensor;
   }
-  all.in_slabs([&](const Groups& groups, const auto& cut) {
+  all.in_slabs([&](const Groups& groups, const Slab& cut) {
     const Point at = point.part(cut);
     const Buffer winners = filled(groups.cells, Tally{});
     dispatch_some(dtype, [&]<Floating T>() {
-      accumulate<Add<Tally>>(TallyOfWinner<T>{}, {through(winners, groups.index), cut(dvalues),
-                                                  at.values, through(at.result, groups.index)});
+      accumulate<AddTally>(TallyOfWinner<T>{}, {through(winners, groups.index), cut(dvalues),
+                                                at.values, through(at.result, groups.index)});
       map(MeanOfWinners<T>{include_self}, {cut(out), cut(dx), at.x, at.result, winners});
     });
   });
@@ -143,7 +143,8 @@ struct Transpose {
     const bool mean = options.reduce == Reduce::kMean;
     if (mean) {
       dispatch_count(index.length(), [&]<class Count>() {
-        map(ShareOfMean<T, Count>{options.include_self}, {grad_x, grad, groups.sizes<Count>()});
+        map(ShareOfMean<T, Count>{options.include_self},
+            {grad_x, grad, groups.sizes(sizeof(Count))});
       });
     } else if (need_x) {
       copy(grad_x, grad);
@@ -172,18 +173,21 @@ std::tuple<Tensor, Tensor> scatter_vjp(const Tensor& grad_, const Tensor& index,
                                        const MaybeTensor& x, const MaybeTensor& values,
                                        const MaybeTensor& result, int64_t axis, Text reduce_,
                                        bool include_self, double alpha, bool need_x,
-                                       bool need_values, const MaybeTensor& scale) {
+                                       bool need_values, const MaybeTensor& scale,
+                                       const MaybeTensor& plan) {
   const std::string reduce = take(reduce_);
   const DeviceScope scope(grad_);
   const ScalarType dtype = grad_.scalar_type();
   const ScatterOptions options = scatter_options(reduce, include_self, dtype, true, alpha, scale);
   const Buffer grad = input(grad_);
   const Point point = point_of(options, x, values, result, grad);
-  const Groups all(input(index), axis, loop_shape({grad, point.result}), {point.values.sizes});
+  Groups all(input(index), axis, loop_shape({grad, point.result}), {point.values.sizes});
+  require(!plan || options.reduce != Reduce::kAssign, "assign takes no plan");
+  all.adopt(plan);
   const bool uses_x = need_x || options.reduce != Reduce::kAdd;
   const Buffer grad_x = uses_x ? output(all.cells, dtype) : no_output(dtype);
   const Buffer grad_values = need_values ? output(all.members, dtype) : no_output(dtype);
-  all.in_slabs([&](const Groups& groups, const auto& cut) {
+  all.in_slabs([&](const Groups& groups, const Slab& cut) {
     const Array of_x = uses_x ? cut(grad_x) : Array();
     const Array of_values = need_values ? cut(grad_values) : Array();
     const Array of_result = cut(grad);

@@ -44,20 +44,25 @@ struct MultiplyAdd {
   ELEMENTWISE void operator()(T& out, T a, T b, T c) const { out = plus(times(a, b), c); }
 };
 
-// One direction of real factors, as in a gradient penalty, is worth a single scan each way. A
-// Jet has both coefficients: that of the empty set in `re`, that of the direction in `im`.
+// One direction of real factors, as in a gradient penalty, is worth a single scan each way, with
+// both coefficients in its state.
 template <class T>
-using Jet = Complex<T>;
+struct alignas(8) Jet {
+  T value, slope;
+};
 
 template <class T>
 struct MulJets {
   using Acc = Jet<T>;
   ELEMENTWISE static Acc identity() { return {1, 0}; }
-  ELEMENTWISE static Acc combine(Acc a, Acc b) { return {a.re * b.re, a.im * b.re + a.re * b.im}; }
+  ELEMENTWISE static Acc combine(Acc a, Acc b) {
+    return {a.value * b.value, a.slope * b.value + a.value * b.slope};
+  }
 };
 
 template <class T>
 struct JetOf {
+  static constexpr bool kMeetsAnyIndex = true;
   ELEMENTWISE Jet<T> operator()(T value, T direction) const { return {value, direction}; }
 };
 
@@ -68,7 +73,7 @@ struct MakeJet {
 
 template <class T>
 struct Slope {
-  ELEMENTWISE void operator()(T& out, Jet<T> jet) const { out = jet.im; }
+  ELEMENTWISE void operator()(T& out, Jet<T> jet) const { out = jet.slope; }
 };
 
 template <class T>
@@ -76,8 +81,8 @@ struct RunningJet {
   using Joins = MulJets<T>;
   ELEMENTWISE void operator()(Jet<T>& product, T& before, T& slope, T value, T direction) const {
     const Jet<T> old = product;
-    before = old.re;
-    slope = old.im;
+    before = old.value;
+    slope = old.slope;
     product = MulJets<T>::combine(old, {value, direction});
   }
 };
@@ -88,7 +93,7 @@ struct RunningOtherJets {
   ELEMENTWISE void operator()(Jet<T>& product, T& others, T value, T direction, T rest,
                               T rest_slope) const {
     const Jet<T> old = product;
-    others = MulJets<T>::combine(old, {rest, rest_slope}).im;
+    others = MulJets<T>::combine(old, {rest, rest_slope}).slope;
     product = MulJets<T>::combine(old, {value, direction});
   }
 };

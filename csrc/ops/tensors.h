@@ -10,14 +10,12 @@
 
 #include <optional>
 
+#include "core/memory.h"
 // From csrc/cpu or csrc/cuda, whichever library this is.
 #include "backend.h"
 #include "device.h"
 
 namespace paddle_ops {
-
-using torch::headeronly::ScalarType;
-using torch::stable::Tensor;
 
 // int[], Tensor? and str in a schema.
 using Ints = std::vector<int64_t>;
@@ -28,14 +26,7 @@ using Text = StringHandle;
 // to std::string leaks memory on every call, in the headers of 2.13 for one.
 std::string take(Text text);
 
-// An array together with the tensor that keeps its memory alive.
-struct Buffer : Array {
-  Tensor tensor;
-};
-
-// A tensor that is only read.
-Buffer input(const Tensor& tensor);
-// The same, for one that must have the dtype of `other`.
+// A tensor that is only read, and must have the dtype of `other`.
 Buffer input_like(const Tensor& tensor, const Buffer& other);
 // A tensor of the caller's that is written.
 Buffer target(const Tensor& tensor, const Shape& shape, const Buffer& like);
@@ -44,15 +35,11 @@ Buffer copy_of(const Buffer& source);
 // `source`, or a copy of it if writing to `out` could change it.
 Buffer apart_from(const Array& out, Buffer source);
 
-// A new contiguous tensor.
-Buffer output(const Shape& shape, ScalarType dtype);
 // A new tensor laid out as the first of `models` that has this shape and no gaps, if one does.
 Buffer output_like(const Shape& shape, ScalarType dtype,
                    std::initializer_list<const Array*> models);
 // What an operator returns for a result that was not asked for.
 Buffer no_output(ScalarType dtype);
-// Contiguous working memory. With `sparse`, few of its elements will be touched.
-Buffer scratch(const Shape& shape, int64_t width, bool sparse = false);
 
 template <class T>
 Buffer filled(const Shape& shape, T value) {

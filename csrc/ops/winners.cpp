@@ -1,5 +1,5 @@
 // Which members equal the max or min of their group.
-#include "ops/groups.h"
+#include "ops/scatter.h"
 
 namespace paddle_ops {
 namespace {
@@ -12,6 +12,7 @@ struct AtLeastOne {
 
 template <class T>
 struct PositionOfWinner {
+  static constexpr bool kMeetsAnyIndex = true;
   ELEMENTWISE int64_t operator()(T x, T result, int64_t position) const {
     return position | (ties(x, result) ? 0 : INT64_MAX);
   }
@@ -39,17 +40,44 @@ std::tuple<Tensor, Tensor> winners(const Tensor& x_, const Tensor& x_index, cons
   return {wins.tensor, out.tensor};
 }
 
-// The position of each cell's first winner, or the number of members along the axis.
+// Writes the position of each cell's first winner, or the number of members along the axis.
+void find_first(ScalarType dtype, const Array& out, const Groups& groups, const Array& x,
+                const Array& result, const Array& positions) {
+  copy(out, Constant<int64_t>(groups.index.length()));
+  dispatch_some(dtype, [&]<Ordered T>() {
+    groups.fold<Min<int64_t>>(PositionOfWinner<T>{}, out, nullptr, x, through(result, groups.index),
+                              positions);
+  });
+}
+
 Tensor first_winner(const Tensor& x_, const Tensor& result_, const Tensor& index, int64_t axis) {
   const DeviceScope scope(x_);
   const Buffer x = input(x_), result = input_like(result_, x);
   const Groups groups(input(index), axis, result.sizes, {x.sizes}, false);
   const Buffer out = output(groups.cells, ScalarType::Long);
-  copy(out, Constant<int64_t>(groups.index.length()));
-  dispatch_some(x_.scalar_type(), [&]<Ordered T>() {
-    accumulate<Min<int64_t>>(PositionOfWinner<T>{},
-                             {through(out, groups.index), x, through(result, groups.index),
-                              positions_along(groups.index)});
+  find_first(x_.scalar_type(), out, groups, x, result, positions_along(groups.index));
+  return out.tensor;
+}
+
+// The same together with the max or min, while each slab is in cache.
+Tensor segment_winner(const Tensor& x_, const Tensor& index, int64_t axis, int64_t size,
+                      Text reduce_, const MaybeTensor& plan, const MaybeTensor& padding) {
+  const std::string reduce = take(reduce_);
+  const DeviceScope scope(x_);
+  const ScalarType dtype = x_.scalar_type();
+  require(size >= 0 && (reduce == "amax" || reduce == "amin"), "it takes a size, and max or min");
+  const ScatterOptions options = scatter_options(reduce, false, dtype);
+  const Buffer x = input(x_);
+  Groups groups(input(index), axis, resized(x.sizes, dim_of(axis, x.rank()), size), {x.sizes},
+                false);
+  require(plan || !padding, "padding needs a plan");
+  groups.adopt(plan);
+  groups.sort_if_it_pays();
+  const Buffer out = output(groups.cells, ScalarType::Long), best = scratch(groups.cells, x.width);
+  const Buffer positions = positions_along(groups.index);
+  groups.in_sorted_slabs([&](const Groups& slab, const Slab& cut) {
+    scatter(dtype, cut(best), Zero(x.width), slab, x, options);
+    find_first(dtype, cut(out), slab, x, best, positions);
   });
   return out.tensor;
 }
@@ -58,6 +86,7 @@ Tensor first_winner(const Tensor& x_, const Tensor& result_, const Tensor& index
 
 REGISTER_KERNELS(m) {
   m.impl("winners", TORCH_BOX(&winners));
+  m.impl("segment_winner", TORCH_BOX(&segment_winner));
   m.impl("first_winner", TORCH_BOX(&first_winner));
 }
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from paddle_ops._primitives.broadcasting import broadcast_to
 from paddle_ops._primitives.declaring import LIBRARY, OPERATORS, Operator
-from paddle_ops._primitives.roles import AXIS, NEED, SHAPE, Loop, arrays_of
+from paddle_ops._primitives.roles import AXIS, CONSTANT, NEED, SHAPE, Loop, arrays_of
 from paddle_ops._primitives.sizes import from_end
 
 
@@ -26,6 +26,9 @@ def batch_first(array: Tensor, dim: int | None, name: str, loop: Loop) -> Tensor
 def vmap(operator: Operator, info: Any, dims: Sequence[int | None], *args: Any) -> Any:
     call, size = operator.Call(*args), info.batch_size
     dim_of = dict(zip(operator.names, dims, strict=False))
+    for name, dim in dim_of.items():
+        if dim is not None and operator.roles[name] == CONSTANT:
+            raise ValueError(f"{operator.name}: vmap takes no batch of {name}; use plain ids")
     arrays = arrays_of(operator.roles, call)
     ranks = {name: t.dim() - (dim_of[name] is not None) for name, t in arrays.items()}
     loop = Loop(operator.roles, call, ranks)

@@ -92,7 +92,7 @@ class Operator:
             tests = (
                 f"{n} is not None and " * (n in optional) + test.format(n) for n in self.inputs
             )
-            return " or ".join(tests)
+            return " or ".join(tests) or "False"
 
         defaults = self.Call._field_defaults
         source = _CALLER.format(

@@ -15,3 +15,7 @@ def reduced_dtype(dtype: torch.dtype, kind: str) -> torch.dtype:
         return torch.bool
     counts = kind in ("add", "mul") and not (dtype.is_floating_point or dtype.is_complex)
     return torch.int64 if counts else dtype
+
+
+def arithmetic_dtype(dtype: torch.dtype) -> torch.dtype:
+    return torch.float32 if dtype in HALF_DTYPES else dtype

@@ -13,11 +13,13 @@ from paddle_ops._primitives.sizes import Shape, known
 
 
 def shape_of(role: Array, loop: Loop, arrays: dict[str, Tensor]) -> Shape:
+    if role.length:
+        return [role.length(loop.call)]
     if role.shape_of:
         return arrays[role.shape_of].shape
     for shape in loop.given(SHAPE):
         return shape
-    sizes: list[dict[Label, int]] = [{role.by: size} for size in loop.given(SIZE)]
+    sizes: list[dict[Label, int]] = [{str(role.by): size} for size in loop.given(SIZE)]
     sizes += [dict(zip(loop.labels_of(n), t.shape, strict=True)) for n, t in arrays.items()]
     labels = loop.labels(role)
     return torch.broadcast_shapes(*([each.get(label, 1) for label in labels] for each in sizes))

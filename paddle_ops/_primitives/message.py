@@ -2,145 +2,157 @@
 
 An array without an index has a row for each edge, and a sum also runs over the dimensions in which
 the result is broadcast. So the gradient of x or y is a message too, with the three arrays permuted.
+That of a max or min is the same over the winning edges alone.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from paddle_ops._primitives.broadcasting import broadcast_axes, or_zeros
-from paddle_ops._primitives.dtypes import widened
-from paddle_ops._primitives.operators import gather_vjp, message, scatter_jvp, scatter_vjp, winners
+from paddle_ops._primitives.dtypes import arithmetic_dtype, widened
+from paddle_ops._primitives.edges import DESTINATION, EDGE, NOTHING, SOURCE, Edges, Side, Winners
+from paddle_ops._primitives.operators import extreme_message, message, scatter_vjp, winning_message
 from paddle_ops._primitives.roles import Call
 from paddle_ops._primitives.rule import Context, Gradients, Rule, register
-from paddle_ops._primitives.sizes import Shape, group_shapes, resized
+from paddle_ops._primitives.torch_internals import is_last_derivative
 
 SELECTS = ("amax", "amin")
-ABSORBING = ("absorbing_mul", "absorbing_div")
-BILINEAR = ("mul", "div", *ABSORBING)
+# The product and the quotient in the derivatives of each op that needs its operands.
+BILINEAR = {
+    **dict.fromkeys(("mul", "div"), ("mul", "div")),
+    **dict.fromkeys(("absorbing_mul", "absorbing_div"), ("absorbing_mul", "absorbing_div")),
+}
 
 
-class Side(NamedTuple):
-    """An array, and the index through which the edges see it."""
-
-    array: Any
-    ids: Tensor | None = None
-
-    def wide(self) -> "Side":
-        return self if self.array is None else Side(widened(self.array), self.ids)
-
-
-NOTHING = Side(None)
-
-
-def send(
-    x: Side, op: str, y: Side, index: Tensor | None, axis: int, shape: Shape, reduce: str = "add"
-) -> Tensor:
-    """The messages, reduced into an array of this shape."""
-    return message(x.array, x.ids, y.array, y.ids, index, axis, shape, op, reduce)
-
-
-def divide(x: Tensor, y: Tensor, op: str = "div") -> Tensor:
-    """x / y, for a y of the same rank. torch's complex division rounds as its SIMD level does."""
-    if op == "div" and not x.is_complex():
+def divide(edges: Edges, x: Tensor, y: Tensor, end: str, op: str = "div") -> Tensor:
+    """x / y at one end. torch's complex division rounds as its SIMD level does."""
+    if op == "div" and not x.is_complex() and edges.padding is None:
         return x / y
-    return send(Side(x), op, Side(y), None, 0, x.shape)
+    return edges.elementwise(x, op, y, end)
 
 
-def negate(x: Tensor) -> Tensor:
+def negate(edges: Edges, x: Tensor, end: str) -> Tensor:
     """-x. torch gives a complex zero the sign that its SIMD level does."""
-    if not x.is_complex():
-        return -x
-    return send(Side(x.new_zeros([1] * x.dim())), "sub", Side(x), None, 0, x.shape)
+    return edges.elementwise(x.new_zeros([1] * x.dim()), "sub", x, end) if x.is_complex() else -x
 
 
-def per_cell(value: Any, dtype: torch.dtype, index: Tensor, axis: int, like: Tensor) -> Tensor:
-    """The sum of a constant over the edges that reach each row of `like`."""
-    constant = like.new_full((), value, dtype=dtype)
-    shape = index.shape if index.dim() > 1 else [1] * like.dim()
-    return gather_vjp(constant, index, axis, resized(shape, axis, like.shape[axis]))
+def over_square(edges: Edges, total: Tensor, y: Side, op: str) -> Tensor:
+    """-total / y**2, in the rows of y that count. The others may well hold zeros."""
+    divisor, div = y.array, BILINEAR[op][1] if edges.winners is None else "absorbing_div"
+    if edges.ids.get(y.end) is not None:
+        divisor = torch.where(edges.degrees(y.end, total) > 0, divisor, 1)
+    for _ in range(2):
+        total = divide(edges, total, divisor, y.end, div)
+    return negate(edges, total, y.end)
 
 
-def over_square(total: Tensor, y: Side, axis: int, div: str) -> Tensor:
-    """total / y**2, in the rows of y that some edge uses. The others may well hold zeros."""
-    divisor = y.array
-    if y.ids is not None:
-        divisor = torch.where(per_cell(True, torch.bool, y.ids, axis, total), divisor, 1)
-    return divide(divide(total, divisor, div), divisor, div)
-
-
-def derivative_ops(call: Call) -> tuple[str, str, str]:
-    """The op, a product and a quotient. In these a losing message's share of 0 absorbs anything."""
-    op = f"absorbing_{call.op}" if call.op in ("mul", "div") and call.reduce in SELECTS else call.op
-    return (op, "absorbing_mul", "absorbing_div") if op in ABSORBING else (op, "mul", "div")
-
-
-def pull_back(ctx: Context, call: Call, grad: Side, x: Side, y: Side) -> Gradients:
-    """The gradients of x and y, from that of the messages."""
-    axis, (op, mul, div) = call.axis, derivative_ops(call)
+def pull_back(ctx: Context, edges: Edges, grad: Side, x: Side, op: str, y: Side) -> Gradients:
+    """The gradients of x and y, from that of the sum of the messages."""
     need_x, need_y = ctx.needs_input_grad[:2]
-    x_shape, y_shape = ctx.shapes
-    grad_x = grad_y = None
+    to_x, to_y = (x.end, ctx.shapes[0], ctx.dtypes[0]), (y.end, ctx.shapes[1], ctx.dtypes[1])
     if op in ("copy", "add", "sub"):
-        if need_x:
-            grad_x = send(grad, "copy", NOTHING, x.ids, axis, x_shape)
-        if need_y:
-            # The sign goes on whichever side is not as long as the edges.
-            early, late = op == "sub" and y.ids is None, op == "sub" and y.ids is not None
-            signed = Side(negate(grad.array), grad.ids) if early else grad
-            grad_y = send(signed, "copy", NOTHING, y.ids, axis, y_shape)
-            grad_y = negate(grad_y) if late else grad_y
-        return grad_x, grad_y
+        grad_x = edges.send(grad, "copy", NOTHING, *to_x) if need_x else None
+        if not need_y or op == "add":
+            return grad_x, edges.send(grad, "copy", NOTHING, *to_y) if need_y else None
+        # The sign goes on whichever side is not as long as the edges.
+        if edges.ids.get(grad.end) is None:
+            return grad_x, negate(edges, edges.send(grad, "copy", NOTHING, *to_y), y.end)
+        minus = Side(negate(edges, grad.array, grad.end), grad.end)
+        return grad_x, edges.send(minus, "copy", NOTHING, *to_y)
     if grad.array.is_complex():
-        x, y = Side(x.array.conj(), x.ids), Side(y.array.conj(), y.ids)
-    if need_x:
-        grad_x = send(grad, op, y, x.ids, axis, x_shape)
-    if need_y and op == mul:
-        grad_y = send(grad, mul, x, y.ids, axis, y_shape)
-    elif need_y:
-        minus = Side(negate(widened(grad.array)), grad.ids)
-        grad_y = over_square(send(minus, mul, x.wide(), y.ids, axis, y_shape), y.wide(), axis, div)
-    return grad_x, grad_y
+        x, y = Side(x.array.conj(), x.end), Side(y.array.conj(), y.end)
+    grad_x = edges.send(grad, op, y, *to_x) if need_x else None
+    if not need_y or op == BILINEAR[op][0]:
+        return grad_x, edges.send(grad, op, x, *to_y) if need_y else None
+    if op == "div" and is_plain_quotient(edges, grad, x, y):
+        point = edges.winners or Winners(x.array, y.array, None, op)
+        return grad_x, edges._replace(winners=point).send(grad, "divisor_slope", NOTHING, *to_y)
+    total = edges.send(grad, BILINEAR[op][0], x, y.end, ctx.shapes[1], arithmetic_dtype(to_y[2]))
+    return grad_x, over_square(edges, total, y, op)
 
 
-def push_forward(ctx: Context, call: Call, x: Side, y: Side, dx: Any, dy: Any, *to: Any) -> Tensor:
+def is_plain_quotient(edges: Edges, grad: Side, x: Side, y: Side) -> bool:
+    """Whether the divisor's gradient can be one loop, which has no derivative of its own."""
+    if grad.end + x.end + y.end != DESTINATION + SOURCE + EDGE or grad.array.is_complex():
+        return False
+    if edges.ids[DESTINATION] is None or edges.ids.get(EDGE) is not None:
+        return False
+    is_point = edges.winners is None or (edges.winners.x is x.array and edges.winners.y is y.array)
+    return is_point and is_last_derivative(grad.array, x.array, y.array)
+
+
+def push_forward(
+    ctx: Context, edges: Edges, x: Side, op: str, y: Side, dx: Any, dy: Any, *to: Any
+) -> Tensor:
     """The tangent of the messages' sum or mean. `to` is the rest of `send`'s arguments."""
-    op, mul, div = derivative_ops(call)
-    like = dx if dx is not None else dy
-    dx = Side(or_zeros(dx, ctx.shapes[0], like), x.ids)
+    dx = Side(or_zeros(dx, ctx.shapes[0], dy), x.end)
+    if op in ("add", "sub") and edges.winners is None:
+        return edges.send(dx, op, Side(or_zeros(dy, ctx.shapes[1], dx.array), y.end), *to)
     if op in ("add", "sub"):
-        return send(dx, op, Side(or_zeros(dy, ctx.shapes[1], like), y.ids), *to)
-    tangent = send(dx, op, y, *to)
+        tangent = edges.send(dx, "copy", NOTHING, *to)
+        if dy is None:
+            return tangent
+        return getattr(tangent, op)(edges.send(Side(dy, y.end), "copy", NOTHING, *to))
+    tangent = edges.send(dx, op, y, *to)
     if dy is None:
         return tangent
-    slope = dy if op == mul else negate(over_square(dy, y, call.axis, div))
-    return tangent + send(x, mul, Side(slope, y.ids), *to)
+    mul = BILINEAR[op][0]
+    slope = dy if op == mul else over_square(edges, widened(dy), y, op)
+    return tangent + edges.send(x, mul, Side(slope, y.end), *to)
 
 
-def edge_shape(call: Call) -> Shape:
-    return group_shapes(call.out_index.shape, call.axis, call.shape)[1]
+def edges_of(call: Call) -> Edges:
+    ids = {SOURCE: call.x_index, EDGE: call.y_index, DESTINATION: call.out_index}
+    plans = {SOURCE: call.x_plan, EDGE: call.y_plan, DESTINATION: call.plan}
+    return Edges(call.axis, ids, plans, call.padding)
 
 
-def as_scatter(call: Call, wide: bool) -> dict[str, Any]:
-    """The reduction as a scatter of all the messages, for the arguments of its derivative."""
-    point: list[Any] = [None] * 3
-    if call.reduce in SELECTS:
-        x, y = call.x.detach(), None if call.y is None else call.y.detach()
-        if call.op != "copy" or call.x_index is not None:
-            operands = Side(x, call.x_index), call.op, Side(y, call.y_index)
-            x = send(*operands, None, call.axis, edge_shape(call))
-        result = call.result.detach()
-        x, result = (widened(x), widened(result)) if wide else (x, result)
-        point = [result, x, result]
-    options = {"axis": call.axis, "reduce": call.reduce, "include_self": False, "alpha": 1.0}
-    return {
-        "index": call.out_index,
-        "x": point[0],
-        "values": point[1],
-        "result": point[2],
-        **options,
-    }
+def winning_edges(call: Call, best: Tensor) -> Edges:
+    ids = {SOURCE: call.x_index, DESTINATION: call.out_index}
+    plans = {SOURCE: call.x_plan, DESTINATION: call.plan}
+    return Edges(call.axis, ids, plans, call.padding, Winners(call.x, call.y, best, call.op))
+
+
+@register
+class ExtremeMessage(Rule):
+    operator = extreme_message
+
+    @staticmethod
+    def keeps(call: Call) -> tuple[str, ...]:
+        return "x", "y", "result", "ties"
+
+    @staticmethod
+    def gradients(ctx: Context, call: Call, grad: Tensor, _: None = None) -> Gradients:
+        share = Side(grad / call.ties, DESTINATION)
+        edges = winning_edges(call, call.result)
+        return pull_back(ctx, edges, share, Side(call.x, SOURCE), call.op, Side(call.y))
+
+    @staticmethod
+    def tangents(ctx: Context, call: Call, dx: Any, dy: Any) -> tuple[Tensor, None]:
+        operands = Side(call.x, SOURCE), call.op, Side(call.y), dx, dy
+        to = DESTINATION, call.shape, call.result.dtype
+        return push_forward(ctx, winning_edges(call, call.result), *operands, *to) / call.ties, None
+
+
+def with_ties(call: Call) -> Call:
+    """A call of `message` by max or min, as one of `extreme_message`."""
+    if call.y_index is not None:
+        raise NotImplementedError("a max or min of messages has no derivative with y_index")
+    x, y = call.x.detach(), None if call.y is None else call.y.detach()
+    options = call.axis, call.shape, call.op, call.reduce, call.plan, call.x_plan, call.padding
+    best, ties = extreme_message(x, call.x_index, y, call.out_index, *options)
+    return call._replace(result=best, ties=ties)
+
+
+def segment_gradient(call: Call, grad: Tensor) -> Tensor:
+    """That of a mean, max or min of members that need no gather, in one call."""
+    point = (call.result, call.x, call.result) if call.reduce in SELECTS else (None, None, None)
+    options = {"include_self": False, "alpha": 1.0, "need_x": False, "need_values": True}
+    return scatter_vjp(
+        grad, call.out_index, *point, call.axis, call.reduce, **options, plan=call.plan
+    )[1]
 
 
 @register
@@ -155,37 +167,59 @@ class Message(Rule):
 
     @staticmethod
     def gradients(ctx: Context, call: Call, grad: Tensor) -> Gradients:
-        x, y = Side(call.x, call.x_index), Side(call.y, call.y_index)
-        index, axis = call.out_index, call.axis
-        if call.reduce == "add":
-            return pull_back(ctx, call, Side(grad, index), x, y)
-        if call.op == "copy" and x.ids is None:  # a segment reduction
-            shares = scatter_vjp(grad, **as_scatter(call, False), need_x=False, need_values=True)[1]
-            if not broadcast_axes(ctx.shapes[0], shares.shape):
+        is_segment = call.op == "copy" and call.x_index is None and call.padding is None
+        if call.reduce != "add" and is_segment and call.dtype is None:
+            shares = segment_gradient(call, grad)
+            if not broadcast_axes(ctx.shapes[0], shares.shape):  # else they would be rounded twice
                 return (shares,)
-        # Shares that are summed must not be rounded first. Autograd casts the sums back.
-        grad = widened(grad)
+        if call.reduce in SELECTS:
+            return ExtremeMessage.gradients(ctx, with_ties(call), grad)
+        edges = edges_of(call)
         if call.reduce == "mean":
-            degrees = per_cell(1, torch.int64, index, axis, grad).clamp_min(1)
-            share = divide(grad, degrees.to(grad.dtype))
-            return pull_back(ctx, call, Side(share, index), x.wide(), y.wide())
-        if call.op == "copy" and x.ids is not None:
-            wins, counts = winners(x.array.detach(), x.ids, call.result.detach(), index, axis)
-            share = grad / counts.to(grad.dtype)
-            return (send(Side(share, index), "select", Side(wins), x.ids, axis, ctx.shapes[0]),)
-        shares = scatter_vjp(grad, **as_scatter(call, True), need_x=False, need_values=True)[1]
-        return pull_back(ctx, call, Side(shares), x.wide(), y.wide())
+            degrees = edges.degrees(DESTINATION, grad).clamp_min(1)
+            grad = widened(grad)
+            grad = divide(edges, grad, degrees.to(grad.dtype), DESTINATION)
+        return pull_back(
+            ctx, edges, Side(grad, DESTINATION), Side(call.x, SOURCE), call.op, Side(call.y)
+        )
 
     @staticmethod
     def tangents(ctx: Context, call: Call, dx: Any, dy: Any) -> Tensor:
-        x, y = Side(call.x, call.x_index), Side(call.y, call.y_index)
-        if call.reduce not in SELECTS:
-            return push_forward(
-                ctx, call, x, y, dx, dy, call.out_index, call.axis, call.shape, call.reduce
-            )
-        dx, dy = (t if t is None else widened(t) for t in (dx, dy))
-        of_edges = push_forward(
-            ctx, call, x.wide(), y.wide(), dx, dy, None, call.axis, edge_shape(call)
+        dtype = call.dtype or ctx.dtypes[0]
+        if call.reduce in SELECTS:
+            return ExtremeMessage.tangents(ctx, with_ties(call), dx, dy)[0].to(dtype)
+        operands = Side(call.x, SOURCE), call.op, Side(call.y), dx, dy
+        return push_forward(
+            ctx, edges_of(call), *operands, DESTINATION, call.shape, dtype, call.reduce
         )
-        zeros = or_zeros(None, call.shape, of_edges)
-        return scatter_jvp(zeros, of_edges, **as_scatter(call, True)).to(call.result.dtype)
+
+
+def unpacked(call: Call) -> tuple[Edges, Side, Side, str]:
+    """The edges of a call of `winning_message`, its operands, and the end of its result."""
+    ids = {SOURCE: call.src, DESTINATION: call.dst}
+    plans = {SOURCE: call.src_plan, DESTINATION: call.dst_plan}
+    edges = Edges(
+        call.axis, ids, plans, call.padding, Winners(call.at_x, call.at_y, call.best, call.at_op)
+    )
+    return edges, Side(call.x, call.ends[0]), Side(call.y, call.ends[1]), call.ends[2]
+
+
+@register
+class WinningMessage(Rule):
+    operator = winning_message
+
+    @staticmethod
+    def keeps(call: Call) -> tuple[str, ...]:
+        return ("x", "y") if call.op in BILINEAR else ()
+
+    @staticmethod
+    def gradients(ctx: Context, call: Call, grad: Tensor) -> Gradients:
+        edges, x, y, end = unpacked(call)
+        return pull_back(ctx, edges, Side(grad, end), x, call.op, y)
+
+    @staticmethod
+    def tangents(ctx: Context, call: Call, dx: Any, dy: Any) -> Tensor:
+        edges, x, y, end = unpacked(call)
+        if dx is None and dy is None:  # only the point moves
+            return call.at_x.new_zeros(call.shape, dtype=call.dtype)
+        return push_forward(ctx, edges, x, call.op, y, dx, dy, end, call.shape, call.dtype)

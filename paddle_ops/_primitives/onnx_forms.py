@@ -59,7 +59,7 @@ def divide(total: Tensor, count: Any, dtype: torch.dtype, floor: bool) -> Tensor
 
 
 @form
-def gather(x: Tensor, index: Tensor, axis: int, signed: bool = True) -> Tensor:
+def gather(x: Tensor, index: Tensor, axis: int, plan: Any = None, signed: bool = True) -> Tensor:
     cells, members = group_shapes(index.shape, axis, x.shape)
     if index.dim() == 1:
         return x.index_select(axis, positions(index, 0, x.shape[axis], index.shape, signed))
@@ -78,6 +78,7 @@ def scatter(
     signed: bool = False,
     floor: bool = False,
     scale: Tensor | None = None,
+    plan: Any = None,
 ) -> Tensor:
     cells, members = group_shapes(index.shape, axis, x.shape, values.shape)
     ids = positions(index, axis, x.shape[axis], members, signed)
@@ -185,47 +186,85 @@ def diagonal_scatter(x: Tensor, y: Tensor, offset: int, axis1: int, axis2: int) 
 
 
 @form
+def sort_ids(ids: Tensor, *_: Any) -> Tensor:
+    """No form reads a plan."""
+    return ids[:0]
+
+
+def without_padding(members: Tensor, padding: Tensor | None, axis: int, value: int = 0) -> Tensor:
+    if padding is None:
+        return members
+    flags = padding.reshape(resized([1] * members.dim(), axis, padding.shape[0]))
+    return torch.where(flags, value, common(members)).to(members.dtype)
+
+
+class Groups:
+    """Padding makes one more group, which is dropped."""
+
+    def __init__(self, index: Tensor, axis: int, size: int, padding: Tensor | None) -> None:
+        self.axis, self.size, self.room, self.index = axis, size, size, index
+        if padding is not None:
+            checked = positions(index, 0, size, index.shape, signed=False)
+            self.room, self.index = size + 1, torch.where(padding, size, checked)
+
+    def fold(self, kind: str, x: Tensor, empty: int = 0) -> Tensor:
+        start = x.new_full(resized(x.shape, self.axis, self.room), empty)
+        return scatter(start, self.index, x, self.axis, kind, include_self=kind == "add")
+
+    def of_members(self, cells: Tensor) -> Tensor:
+        return gather(cells, self.index, self.axis, signed=False)
+
+    def result(self, cells: Tensor) -> Tensor:
+        return cells.narrow(self.axis, 0, self.size)
+
+    def powers_and_shifts(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        shifts = self.fold("amax", x)
+        shifts = shifts.masked_fill(shifts == -math.inf, 0)
+        own = self.of_members(shifts)
+        return (x - own).masked_fill(x == own, 0).exp(), shifts
+
+
+@form
 def message(x: Tensor, x_index: Any, y: Any, y_index: Any, index: Any, *options: Any) -> Tensor:
-    axis, shape, op, kind = options
+    axis, shape, op, kind, *_, padding = options
     messages = x if x_index is None else gather(x, x_index, axis, signed=False)
     if y is not None:
         y = y if y_index is None else gather(y, y_index, axis, signed=False)
         messages = getattr(torch, op)(common(messages), common(y))
+        if (
+            index is None and isinstance(shape[-1], int) and shape[-1] == 1
+        ):  # it may be a dot product
+            messages = messages.sum(-1, keepdim=True)
         messages = messages if x.is_floating_point() else messages.to(x.dtype)
     if index is None:
-        return messages.expand(shape).to(x.dtype)
-    zeros = messages.new_zeros(shape)
-    return scatter(zeros, index, messages, axis, kind, include_self=kind == "add").to(x.dtype)
+        return without_padding(messages.expand(shape), padding, axis).to(x.dtype)
+    groups = Groups(index, axis, shape[axis], padding)
+    return groups.result(groups.fold(kind, messages)).to(x.dtype)
 
 
 @form
-def first_winner(x: Tensor, result: Tensor, index: Tensor, axis: int) -> Tensor:
-    x, best = common(x), common(gather(result, index, axis, signed=False))
+def segment_winner(
+    x: Tensor, index: Tensor, axis: int, size: int, kind: str, _: Any, padding: Any
+) -> Tensor:
+    groups, x = Groups(index, axis, size, padding), common(x)
+    best = groups.of_members(groups.fold(kind, x))
     wins = (x == best) | x.isnan() if x.is_floating_point() else x == best
-    nobody = torch.full(result.shape, x.shape[axis], device=x.device)
     places = torch.where(wins, along(x, axis), x.shape[axis])
-    return scatter(nobody, index, places, axis, "amin", include_self=True)
-
-
-def group_fold(kind: str, x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
-    return message(x, None, None, None, index, axis, resized(x.shape, axis, size), "copy", kind)
-
-
-def powers_and_shifts(x: Tensor, index: Tensor, axis: int, size: int) -> tuple[Tensor, Tensor]:
-    shifts = group_fold("amax", x, index, axis, size)
-    shifts = shifts.masked_fill(shifts == -math.inf, 0)
-    own = gather(shifts, index, axis, signed=False)
-    return (x - own).masked_fill(x == own, 0).exp(), shifts
+    return groups.result(groups.fold("amin", places, empty=x.shape[axis]))
 
 
 @form
-def segment_softmax(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
-    powers, _ = powers_and_shifts(x, index, axis, size)
-    sums = group_fold("add", powers, index, axis, size).clamp_min(1)
-    return powers / gather(sums, index, axis, signed=False)
+def segment_softmax(x: Tensor, index: Tensor, axis: int, size: int, _: Any, padding: Any) -> Tensor:
+    groups = Groups(index, axis, size, padding)
+    powers, _ = groups.powers_and_shifts(common(x))
+    sums = groups.of_members(groups.fold("add", powers).clamp_min(1))
+    return without_padding(powers / sums, padding, axis).to(x.dtype)
 
 
 @form
-def segment_logsumexp(x: Tensor, index: Tensor, axis: int, size: int) -> Tensor:
-    powers, shifts = powers_and_shifts(x, index, axis, size)
-    return group_fold("add", powers, index, axis, size).log() + shifts
+def segment_logsumexp(
+    x: Tensor, index: Tensor, axis: int, size: int, _: Any, padding: Any
+) -> Tensor:
+    groups = Groups(index, axis, size, padding)
+    powers, shifts = groups.powers_and_shifts(common(x))
+    return groups.result(groups.fold("add", powers).log() + shifts).to(x.dtype)

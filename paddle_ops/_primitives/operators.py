@@ -3,18 +3,19 @@
 import torch
 
 from paddle_ops._primitives.declaring import declare, declare_writer
-from paddle_ops._primitives.dtypes import reduced_dtype
+from paddle_ops._primitives.dtypes import arithmetic_dtype, reduced_dtype
 from paddle_ops._primitives.roles import (
     AXIS,
     CELLS,
+    CONSTANT,
     DIAGONAL,
     INDEX,
     MEMBERS,
     NEED,
     REDUCED,
-    SCALAR,
     SHAPE,
     SIZE,
+    Array,
     Call,
     cells,
     point,
@@ -32,20 +33,36 @@ def sums(call: Call) -> bool:
 
 
 BY_INDEX = {"index": INDEX, "axis": AXIS}
+PLANNED = {**BY_INDEX, "plan": CONSTANT}
 
-gather = declare("gather", MEMBERS, x=CELLS, **BY_INDEX, splits=always)
-gather_vjp = declare("gather_vjp", CELLS, grad=MEMBERS, **BY_INDEX, shape=SHAPE, splits=always)
+sort_ids = declare(
+    "sort_ids",
+    result(
+        MEMBERS,
+        dtype=lambda call: call.dtype,
+        length=lambda call: call.size + 2 + call.ids.shape[0] * (1 if call.others is None else 2),
+    ),
+    **dict.fromkeys(("ids", "others", "padding"), CONSTANT),
+)
+
+gather = declare("gather", MEMBERS, x=CELLS, **PLANNED, splits=always)
+gather_vjp = declare("gather_vjp", CELLS, grad=MEMBERS, **PLANNED, shape=SHAPE, splits=always)
 gather_into = declare_writer(gather)
 
-scatter = declare("scatter", CELLS, x=CELLS, values=MEMBERS, **BY_INDEX, scale=SCALAR, splits=sums)
+scatter = declare("scatter", CELLS, x=CELLS, values=MEMBERS, **PLANNED, scale=CONSTANT, splits=sums)
 scatter_into = declare_writer(scatter)
-AT_SCATTER = {"x": point(CELLS), "values": point(MEMBERS), "result": point(CELLS), "scale": SCALAR}
-scatter_jvp = declare("scatter_jvp", CELLS, dx=CELLS, dvalues=MEMBERS, **BY_INDEX, **AT_SCATTER)
+AT_SCATTER = {
+    "x": point(CELLS),
+    "values": point(MEMBERS),
+    "result": point(CELLS),
+    "scale": CONSTANT,
+}
+scatter_jvp = declare("scatter_jvp", CELLS, dx=CELLS, dvalues=MEMBERS, **PLANNED, **AT_SCATTER)
 scatter_vjp = declare(
     "scatter_vjp",
     (CELLS, MEMBERS),
     grad=CELLS,
-    **BY_INDEX,
+    **PLANNED,
     **AT_SCATTER,
     need_x=NEED,
     need_values=NEED,
@@ -92,19 +109,56 @@ diagonal_scatter = declare(
     "diagonal_scatter", LIKE_X, x=MEMBERS, y=DIAGONAL, axis1=AXIS, axis2=AXIS, broadcasts=False
 )
 
+EDGES = {"x": cells("x_index"), "x_index": INDEX, "out_index": INDEX, "axis": AXIS, "shape": SHAPE}
+EDGES |= dict.fromkeys(("plan", "x_plan", "padding"), CONSTANT)
 message = declare(
     "message",
-    cells("out_index"),
-    x=cells("x_index"),
+    result(cells("out_index"), dtype=lambda call: call.dtype or call.x.dtype),
+    **EDGES,
     y=cells("y_index"),
-    x_index=INDEX,
     y_index=INDEX,
-    out_index=INDEX,
-    axis=AXIS,
-    shape=SHAPE,
+    y_plan=CONSTANT,
     splits=sums,
 )
-winners = declare(
+BEST = result(cells("out_index"), dtype=lambda call: arithmetic_dtype(call.x.dtype))
+extreme_message = declare("extreme_message", (BEST, point(BEST)), **EDGES, y=MEMBERS)
+
+
+def at_end(place: int) -> Array:
+    return cells(lambda call: {"s": "src", "d": "dst"}.get(call.ends[place], ""))
+
+
+winning_message = declare(
+    "winning_message",
+    result(at_end(2), dtype=lambda call: call.dtype),
+    x=at_end(0),
+    y=at_end(1),
+    src=INDEX,
+    dst=INDEX,
+    axis=AXIS,
+    shape=SHAPE,
+    **dict.fromkeys(("src_plan", "dst_plan", "padding"), CONSTANT),
+    at_x=point(cells("src")),
+    at_y=point(MEMBERS),
+    best=point(cells("dst")),
+)
+
+IN_GROUPS = {"x": MEMBERS, **PLANNED, "size": SIZE, "broadcasts": False}
+POSITIONS = result(CELLS, dtype=torch.int64)
+segment_winner = declare("segment_winner", POSITIONS, **IN_GROUPS, padding=CONSTANT)
+segment_softmax = declare("segment_softmax", MEMBERS, **IN_GROUPS, padding=CONSTANT)
+segment_logsumexp = declare("segment_logsumexp", CELLS, **IN_GROUPS, padding=CONSTANT)
+softmax_gradient = declare(
+    "softmax_gradient",
+    MEMBERS,
+    grad=cells(lambda call: "index" * (call.at == "logsumexp")),
+    **IN_GROUPS,
+    padding=CONSTANT,
+)
+
+# Only saved programs call these.
+declare("first_winner", POSITIONS, x=MEMBERS, result=CELLS, **BY_INDEX)
+declare(
     "winners",
     (result(MEMBERS, dtype=torch.bool), result(CELLS, dtype=torch.float64)),
     x=cells("x_index"),
@@ -112,9 +166,3 @@ winners = declare(
     result=CELLS,
     **BY_INDEX,
 )
-first_winner = declare(
-    "first_winner", result(CELLS, dtype=torch.int64), x=MEMBERS, result=CELLS, **BY_INDEX
-)
-IN_GROUPS = {"x": MEMBERS, **BY_INDEX, "size": SIZE, "broadcasts": False}
-segment_softmax = declare("segment_softmax", MEMBERS, **IN_GROUPS)
-segment_logsumexp = declare("segment_logsumexp", CELLS, **IN_GROUPS)

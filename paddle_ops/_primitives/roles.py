@@ -20,7 +20,7 @@ AXIS = "axis"  # one, or a list
 SHAPE = "shape"  # of the result
 SIZE = "size"  # of the result along the axis
 NEED = "need"  # whether a result is wanted; if not, it is empty
-SCALAR = "scalar"  # an option that comes as a 0-d tensor
+CONSTANT = "constant"  # a tensor that is passed whole, such as a plan, and never batched
 
 
 @dataclass(frozen=True)
@@ -28,19 +28,20 @@ class Array:
     # "members": the dimensions of the operator's loop. "cells": the same, but the axis is the one
     # that the index `by` points into, if that is given. "reduced": the same without the axes.
     dims: Literal["members", "cells", "reduced", "diagonal"]
-    by: str = ""
+    by: str | Callable[[Call], str] = ""
     kind: Literal["data", "point", "index"] = "data"  # only data has a derivative
     stacked: bool = False  # along one more dimension, the last
     # For a result:
     dtype: torch.dtype | Callable[[Call], torch.dtype] | None = None  # else the first argument's
     layout: tuple[str, ...] = ()  # that of the first of these arguments that fits; else contiguous
     shape_of: str = ""  # the argument whose gradient it is, summed where that is broadcast
+    length: Callable[[Call], int] | None = None  # if it is 1-D, and not of the loop at all
 
 
 Role = Array | str
 
 
-def cells(by: str) -> Array:
+def cells(by: str | Callable[[Call], str]) -> Array:
     return Array("cells", by)
 
 
@@ -70,7 +71,7 @@ class Loop:
     def __init__(self, roles: Mapping[str, Role], call: Call, ranks: Mapping[str, int]) -> None:
         self.roles, self.call, self.ranks = roles, call, ranks
         self.rank = max(
-            [rank - self.role(name).stacked for name, rank in ranks.items()]
+            [0, *(rank - self.role(name).stacked for name, rank in ranks.items())]
             + [len(shape) for shape in self.given(SHAPE)]
         )
         axes = [
@@ -92,8 +93,9 @@ class Loop:
         """Of all the dimensions of a role. An array that broadcasts has the last few."""
         dims = range(-self.rank, 0)
         labels: list[Label] = list(dims)
-        if role.dims == "cells" and role.by in self.ranks:
-            labels[self.axes[0]] = role.by
+        by = role.by(self.call) if callable(role.by) else role.by
+        if role.dims == "cells" and by in self.ranks:
+            labels[self.axes[0]] = by
         elif role.dims == "reduced" and self.call.keepdim:
             labels = [None if d in self.axes else d for d in dims]
         elif role.dims in ("reduced", "diagonal"):

@@ -12,7 +12,7 @@ from torch.autograd import forward_ad
 
 from paddle_ops._primitives.broadcasting import sum_to
 from paddle_ops._primitives.declaring import OPERATORS
-from paddle_ops._primitives.roles import NEED, SCALAR, Array, Call
+from paddle_ops._primitives.roles import CONSTANT, NEED, Array, Call
 from paddle_ops._primitives.torch_internals import (
     below_autograd,
     one_level_of,
@@ -30,9 +30,9 @@ class Rule(torch.autograd.Function):
     gradients(ctx, call, *grads): one for each data argument. Broadcast ones are summed afterwards.
     tangents(ctx, call, *tangents): that of each result, from one for each data argument.
 
-    `call` has the arguments by name, and `result`. Of its tensors, only indices, points, scalars
-    and those that `keeps(call)` names are there. `ctx.shapes` has the shapes of the data. A
-    gradient or a tangent of zero is None.
+    `call` has the arguments by name, `result`, and a second result as `ties`. Of its tensors, only
+    indices, points, constants and those that `keeps(call)` names are there. `ctx.shapes` and
+    `ctx.dtypes` are those of the data. A gradient or a tangent of zero is None.
     """
 
     operator: ClassVar[Callable[..., Any]]
@@ -50,15 +50,16 @@ def register(rule: type[Rule]) -> type[Rule]:
     """Gives a rule the methods that torch calls, and makes it its operator's."""
     operator = OPERATORS[rule.operator]
     roles, kernel, count = operator.roles, operator.kernel, len(operator.data)
-    names = list(dict.fromkeys([*operator.names, "result"]))
+    names = list(dict.fromkeys([*operator.names, "result", "ties"]))
     named: Any = namedtuple(operator.name, names)  # type: ignore[misc]
     place = {name: k for k, name in enumerate(names)}
-    tensors = {"result"} | {
-        n for n, role in roles.items() if isinstance(role, Array) or role == SCALAR
+    tensors = {"result", "ties"} | {
+        n for n, role in roles.items() if isinstance(role, Array) or role == CONSTANT
     }
     constants = tuple(n for n in operator.names if n in tensors and n not in operator.data)
     needs = [place[name] for name in roles if roles[name] == NEED]
     without_tensors = itemgetter(*(-1 if name in tensors else place[name] for name in names))
+    has_ties = operator.results[-1].kind == "point"  # a second result, which has no derivative
     nones = (None,) * (len(operator.inputs) + 2)
     keeps, gradients, in_place = rule.keeps, rule.gradients, rule.in_place
 
@@ -77,12 +78,15 @@ def register(rule: type[Rule]) -> type[Rule]:
         else:  # `apply` turns both modes off, but outer transforms need them as they were
             with below_autograd(), torch.set_grad_enabled(modes[0]), set_forward_mode(modes[1]):
                 result = kernel(*args)
-        everything = (*args, result, None)
-        ctx.call = call = tuple.__new__(named, without_tensors(everything))
-        ctx.kept = kept = places_of(keeps(call))
+        everything = (*args, *result, None) if has_ties else (*args, result, None, None)
+        ctx.call = without_tensors(everything)
+        ctx.kept = kept = places_of(keeps(tuple.__new__(named, args)))
         ctx.to_save = ctx.saved_for_forward = tuple(map(everything.__getitem__, kept))
         ctx.shapes = [t if t is None else t.shape for t in inputs[:count]]
+        ctx.dtypes = [t if t is None else t.dtype for t in inputs[:count]]
         ctx.materialize_grads = False
+        if has_ties:
+            ctx.mark_non_differentiable(result[1])
         if needs and not (args[needs[0]] and args[needs[1]]):
             unwanted = (r for r, k in zip(result, needs, strict=True) if not args[k])
             ctx.mark_non_differentiable(*unwanted)

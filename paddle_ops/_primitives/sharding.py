@@ -14,7 +14,7 @@ from torch.distributed.tensor import Partial, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
 from paddle_ops._primitives.declaring import OPERATORS, Operator
-from paddle_ops._primitives.roles import NEED, SHAPE, Label, Loop, arrays_of
+from paddle_ops._primitives.roles import CONSTANT, NEED, SHAPE, Label, Loop, arrays_of
 from paddle_ops._primitives.torch_internals import describe_to_dtensor
 
 
@@ -39,10 +39,11 @@ def strategies(operator: Operator, *specs: Any) -> list[Any]:
         for t, role, need in zip(results, operator.results, needs, strict=True)
     ]
 
+    is_planned = any(t is not None and t.dim() for t in loop.given(CONSTANT))
     choices = [([Replicate()] * len(results), [Replicate() for t in call if isinstance(t, Tensor)])]
     for label in range(-loop.rank, 0):
         on_axis = label in loop.axes
-        if (on_axis and not operator.splits(call)) or not any(
+        if (on_axis and (is_planned or not operator.splits(call))) or not any(
             label in (dims or ()) for dims in (*of_operands.values(), *of_results)
         ):
             continue

@@ -15,6 +15,9 @@ def known(condition: Any) -> bool:
     """The condition, or False if only the data can tell."""
     if condition is True or condition is False:
         return condition
+    # The ONNX exporter would have `guard_or_false` ignore even the example's sizes.
+    if isinstance(condition, torch.SymBool) and condition.node.has_hint():
+        return bool(condition)
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 
     return guard_or_false(condition)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.compiler import is_compiling
+from torch.utils import _pytree
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -50,6 +51,13 @@ def is_plain_reverse_mode(*tensors: Tensor) -> bool:
     if not (torch.is_grad_enabled() and is_plain_mode()) or is_compiling():
         return False
     return any(t.requires_grad for t in tensors) and not any(map(is_legacy_batched, tensors))
+
+
+def is_last_derivative(*tensors: Tensor) -> bool:
+    """Whether nothing differentiates or records what a backward now computes from these."""
+    if is_compiling() or torch._C._len_torch_dispatch_stack() or is_differentiated(tensors):
+        return False
+    return not any(map(is_wrapper, tensors))
 
 
 def is_batched(tensor: Tensor) -> bool:
@@ -128,6 +136,24 @@ def inside_transform() -> Iterator[tuple[bool, bool]]:
     """Allows `one_level_of` under torch.func. Gives whether reverse and forward mode are on."""
     with enable_single_level_autograd_function():
         yield torch.is_grad_enabled(), is_forward_mode_enabled()
+
+
+def register_container(cls: Any, module: str) -> None:
+    """Lets a class of tensors into graphs, and out of `torch.load`, under its documented name."""
+
+    def with_keys(value: Any) -> tuple[list[Any], Any]:
+        children, context = value._flatten()
+        return [(_pytree.SequenceKey(k), child) for k, child in enumerate(children)], context
+
+    cls.__module__ = module
+    _pytree.register_pytree_node(
+        cls,
+        cls._flatten,
+        cls._unflatten,
+        serialized_type_name=f"{module}.{cls.__name__}",
+        flatten_with_keys_fn=with_keys,
+    )
+    torch.serialization.add_safe_globals([cls])
 
 
 def describe_to_dtensor(op: Any, shape_position: int | None) -> None:

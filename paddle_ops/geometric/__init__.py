@@ -4,6 +4,8 @@ Ids and edge indices have shape [n] or [n, 1], come in any order, and are never 
 without members gives 0.
 """
 
+from paddle_ops.geometric._graph import Graph
+from paddle_ops.geometric._ids import Segments
 from paddle_ops.geometric._messages import send_u_recv, send_ue_recv, send_uv
 from paddle_ops.geometric._segments import (
     segment_argmax,
@@ -17,6 +19,8 @@ from paddle_ops.geometric._segments import (
 )
 
 __all__ = [
+    "Graph",
+    "Segments",
     "segment_argmax",
     "segment_argmin",
     "segment_logsumexp",

@@ -2,32 +2,32 @@
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from paddle_ops._arguments import INTEGERS, as_reduction, same_dtype, shape_of
-from paddle_ops._primitives.operators import message
+from paddle_ops._primitives.edges import DESTINATION, SOURCE, Edges
+from paddle_ops._primitives.operators import extreme_message, message
 from paddle_ops._primitives.sizes import Shape, broadcast_shape, holds, resized
+from paddle_ops._primitives.torch_internals import is_differentiated, is_exporting_onnx
 from paddle_ops._public import public
 from paddle_ops.geometric._checks import Size, as_ids, as_size, check_rows
 
-_REFUSED = {"add": (), "mul": (), "sub": (torch.bool,), "div": (torch.bool, *INTEGERS)}
+_REFUSED = {"add": (), "sub": (torch.bool,), "mul": (), "div": (torch.bool, *INTEGERS), "dot": ()}
 
 
-def _edges(x: Tensor, src_index: Tensor, dst_index: Tensor) -> tuple[Tensor, Tensor]:
+def _edges(x: Tensor, src_index: Tensor, dst_index: Tensor) -> Edges:
     check_rows("x", x)
     src = as_ids("src_index", src_index)
-    return src, as_ids("dst_index", dst_index, src.shape[0], "src_index")
+    dst = as_ids("dst_index", dst_index, src.shape[0], "src_index")
+    return Edges(0, {SOURCE: src, DESTINATION: dst}, {}, None)
 
 
-def _as_reduce_op(reduce_op: str, dtype: torch.dtype) -> str:
-    return as_reduction("reduce_op", reduce_op, dtype, ("add", "mean", "amax", "amin"))
-
-
-def _operands(x: Tensor, y: Tensor, message_op: str) -> tuple[Tensor, Tensor, Shape]:
+def _operands(x: Tensor, y: Tensor, message_op: str, has_dot: bool) -> tuple[Tensor, Tensor, Shape]:
     """x and y with one dtype and one rank, and the shape of a message."""
-    check_rows("y", y)
     x, y = same_dtype(("x", "y"), x, y)
-    if message_op not in _REFUSED:
-        raise ValueError(f"message_op must be one of add, sub, mul, div, not {message_op!r}")
+    if message_op not in _REFUSED or (message_op == "dot" and not has_dot):
+        names = "add, sub, mul, div" + ", dot" * has_dot
+        raise ValueError(f"message_op must be one of {names}, not {message_op!r}")
     if x.dtype in _REFUSED[message_op]:
         raise TypeError(f"message_op {message_op!r} is not defined for {x.dtype}")
     features = broadcast_shape(x.shape[1:], y.shape[1:])
@@ -44,6 +44,56 @@ def _operands(x: Tensor, y: Tensor, message_op: str) -> tuple[Tensor, Tensor, Sh
     return x, y, features
 
 
+def reduce_edges(
+    edges: Edges, x: Tensor, y: Tensor | None, op: str, kind: str, shape: Shape
+) -> Tensor:
+    """The messages x[source] op y, reduced at their destinations."""
+    src, dst, axis, padding = (
+        edges.ids.get(SOURCE),
+        edges.ids[DESTINATION],
+        edges.axis,
+        edges.padding,
+    )
+    plans = edges.with_plan(DESTINATION, shape, x, y)
+    plan, x_plan = plans.get(DESTINATION), plans.get(SOURCE)
+    # Counting the ties now saves the derivative a pass. Unsorted segments have a quicker one.
+    if kind in ("amax", "amin") and (src is not None or plan is not None) and x.is_floating_point():
+        if is_differentiated([x, y]) and not (is_compiling() and is_exporting_onnx()):
+            return extreme_message(x, src, y, dst, axis, shape, op, kind, plan, x_plan, padding)[
+                0
+            ].to(x.dtype)
+    return message(
+        x, src, y, None, dst, axis, shape, op, kind, plan=plan, x_plan=x_plan, padding=padding
+    )
+
+
+def receive(
+    edges: Edges, x: Tensor, y: Tensor | None, message_op: str, reduce_op: str, size: int
+) -> Tensor:
+    shape = resized(x.shape, 0, size)
+    if y is not None:
+        x, y, features = _operands(x, y, message_op, has_dot=False)
+        shape, src = [size, *features], edges.ids[SOURCE]
+        if not holds(src.shape[0] == y.shape[0]):
+            raise ValueError(
+                f"src_index of shape {shape_of(src)} must have the length {y.shape[0]} of y"
+            )
+    kind = as_reduction("reduce_op", reduce_op, x.dtype, ("add", "mean", "amax", "amin"))
+    return reduce_edges(edges, x, y, message_op, kind, shape)
+
+
+def messages_of(edges: Edges, x: Tensor, y: Tensor, message_op: str) -> Tensor:
+    x, y, features = _operands(x, y, message_op, has_dot=True)
+    src, dst = edges.ids[SOURCE], edges.ids[DESTINATION]
+    shape = [src.shape[0], *features]
+    if message_op == "dot":
+        shape[-1], message_op = 1, "mul"
+    plans = {"x_plan": edges.plans.get(SOURCE), "y_plan": edges.plans.get(DESTINATION)}
+    return message(
+        x, src, y, dst, None, 0, shape, message_op, "add", **plans, padding=edges.padding
+    )
+
+
 @public
 def send_u_recv(
     x: Tensor, src_index: Tensor, dst_index: Tensor, reduce_op: str = "sum", out_size: Size = None
@@ -52,10 +102,9 @@ def send_u_recv(
 
     `reduce_op` is sum, mean, max or min. There are `out_size` rows; None means `len(x)`.
     """
-    src, dst = _edges(x, src_index, dst_index)
-    kind = _as_reduce_op(reduce_op, x.dtype)
-    shape = x.shape if out_size is None else resized(x.shape, 0, as_size("out_size", out_size))
-    return message(x, src, None, None, dst, 0, shape, op="copy", reduce=kind)
+    edges = _edges(x, src_index, dst_index)
+    size = x.shape[0] if out_size is None else as_size("out_size", out_size)
+    return receive(edges, x, None, "copy", reduce_op, size)
 
 
 @public
@@ -72,23 +121,20 @@ def send_ue_recv(
 
     Dimensions after the first broadcast, and a 1-D operand counts as [n, 1].
     """
-    src, dst = _edges(x, src_index, dst_index)
-    x, y, features = _operands(x, y, message_op)
-    if not holds(src.shape[0] == y.shape[0]):
-        raise ValueError(
-            f"src_index of shape {shape_of(src)} must have the length {y.shape[0]} of y"
-        )
-    kind = _as_reduce_op(reduce_op, x.dtype)
+    edges = _edges(x, src_index, dst_index)
+    check_rows("y", y)
     size = x.shape[0] if out_size is None else as_size("out_size", out_size)
-    return message(x, src, y, None, dst, 0, [size, *features], op=message_op, reduce=kind)
+    return receive(edges, x, y, message_op, reduce_op, size)
 
 
 @public
 def send_uv(
     x: Tensor, y: Tensor, src_index: Tensor, dst_index: Tensor, message_op: str = "add"
 ) -> Tensor:
-    """The message `x[src_index[e]] op y[dst_index[e]]` of each edge e, as in `send_ue_recv`."""
-    src, dst = _edges(x, src_index, dst_index)
-    x, y, features = _operands(x, y, message_op)
-    shape = [src.shape[0], *features]
-    return message(x, src, y, dst, None, 0, shape, op=message_op, reduce="add")
+    """The message `x[src_index[e]] op y[dst_index[e]]` of each edge e, as in `send_ue_recv`.
+
+    The op may also be dot: the product summed over the last dimension, which stays with size 1.
+    """
+    edges = _edges(x, src_index, dst_index)
+    check_rows("y", y)
+    return messages_of(edges, x, y, message_op)

@@ -2,12 +2,13 @@
 // of the columns, so the work is even however skewed the ids are, and its order is fixed.
 #pragma once
 
+#include "core/sorted.h"
 #include "cuda/plan.h"
 
 namespace paddle_ops::cuda {
 
 // A plan whose first part is the columns, which share ids, and whose second is the rows: what
-// folds into a cell, and then the lanes that have ids of their own.
+// folds into a cell, and then the lines that have ids of their own.
 template <int N>
 Plan<N> rows_and_columns(const Nest& nest) {
   const int ids = nest.slot[0].by;
@@ -22,6 +23,7 @@ struct Order {
   const uint64_t* keys;  // one for each cell
   const int64_t* rows;
   int64_t count;
+  uint64_t padding;  // the key of rows that are in no group, which come last
 
   // Whether the row at `at` is in the same group as the one `back` places before it.
   DEVICE bool continues(int64_t at, int64_t back = 1) const {
@@ -29,14 +31,17 @@ struct Order {
   }
 };
 
-class Sorted {
+class SortedRows {
  public:
-  explicit Sorted(const Nest& nest);
-  Order order() const { return {keys_.as<uint64_t>(), rows_.as<int64_t>(), count_}; }
+  explicit SortedRows(const Nest& nest);
+  // From an order that is known, without a sort.
+  explicit SortedRows(const GroupRange& range);
+  Order order() const { return {keys_.as<uint64_t>(), rows_.as<int64_t>(), count_, padding_}; }
 
  private:
   int64_t count_;
   Scratch keys_, rows_;
+  uint64_t padding_ = UINT64_MAX;
 };
 
 constexpr int64_t kFoldChunk = 32;
@@ -62,6 +67,7 @@ struct FoldLevel {
     Acc acc = identities<C>();
 #pragma unroll 1
     for (int64_t e = start; e < start + kFoldChunk && e * spacing < order.count; ++e) {
+      if (order.keys[e * spacing] == order.padding) break;
       if (back && !order.continues(e * spacing, back)) continue;
       const Place<N> place = plan.resolved(plan.moved(column, 1, order.rows[e * spacing]));
       fold(acc, e, place);
@@ -100,10 +106,9 @@ struct FoldCarries : FoldLevel<C, N> {
 };
 
 template <class C, class F>
-void fold_sorted(const F& formula, const Nest& nest) {
+void fold_sorted(const F& formula, const Nest& nest, const SortedRows& sorted) {
   constexpr int N = Packs<F>::N;
   using Acc = Pack<typename C::Acc>;
-  const Sorted sorted(nest);
   FoldLevel<C, N> level{rows_and_columns<N>(nest), sorted.order(), 1, 0, nullptr};
   const int64_t columns = level.plan.items[0];
   int64_t chunks = ceil_div(level.order.count, kFoldChunk);
@@ -205,7 +210,7 @@ struct PassStates {
 template <class F>
 void scan_sorted(const F& formula, const Nest& nest) {
   using State = typename Packs<F>::State;
-  const Sorted sorted(nest);
+  const SortedRows sorted(nest);
   ScanChunk<F> chunk{formula, rows_and_columns<Packs<F>::N>(nest), sorted.order(), nullptr, false};
   const int64_t columns = chunk.plan.items[0];
   const int64_t items = ceil_div(chunk.order.count, kScanChunk) * columns;

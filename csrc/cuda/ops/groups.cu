@@ -1,0 +1,1 @@
+#include "ops/groups.cpp"

@@ -1,0 +1,1 @@
+#include "ops/winning_message.cpp"

@@ -1,0 +1,102 @@
+"""Sums over the edges of one call, between any of its arrays: what derivatives are made of."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from paddle_ops._primitives.operators import gather_vjp, message, winning_message
+from paddle_ops._primitives.plans import group_sizes, plan_for_derivatives
+from paddle_ops._primitives.sizes import Shape, resized
+
+# An array has a row for each source, each destination or each edge, whichever index it has there.
+SOURCE, DESTINATION, EDGE = "s", "d", "e"
+
+
+class Side(NamedTuple):
+    array: Any
+    end: str = EDGE
+
+
+NOTHING = Side(None)
+
+
+class Winners(NamedTuple):
+    """The edges whose message x[source] op y ties with best[destination]."""
+
+    x: Tensor
+    y: Tensor | None
+    best: Tensor | None
+    op: str
+
+
+class Edges(NamedTuple):
+    axis: int
+    ids: dict[str, Any]  # by end; an end without them has a row for each edge
+    plans: dict[str, Any]
+    padding: Tensor | None
+    winners: Winners | None = None  # if only they count
+
+    def send(
+        self,
+        x: Side,
+        op: str,
+        y: Side,
+        end: str,
+        shape: Shape,
+        dtype: torch.dtype,
+        reduce: str = "add",
+    ) -> Tensor:
+        """The messages x op y, reduced into an array of this shape at an end."""
+        ids, plans = self.ids, self.with_plan(end, shape, x.array, y.array)
+        if self.winners is not None:
+            graph = ids[SOURCE], ids[DESTINATION], self.axis, shape, op, x.end + y.end + end, dtype
+            rest = plans.get(SOURCE), plans.get(DESTINATION), self.padding, *self.winners
+            return winning_message(x.array, y.array, *graph, *rest)
+        y_end = "" if y.array is None else y.end
+        return message(
+            x.array,
+            ids.get(x.end),
+            y.array,
+            ids.get(y_end),
+            ids.get(end),
+            self.axis,
+            shape,
+            op,
+            reduce,
+            dtype=None if dtype is x.array.dtype else dtype,
+            plan=plans.get(end),
+            x_plan=plans.get(x.end),
+            y_plan=plans.get(y_end),
+            padding=self.padding,
+        )
+
+    def with_plan(self, end: str, shape: Shape, x: Tensor, y: Tensor | None) -> dict[str, Any]:
+        """The plans, with one for this end too if a later derivative can use it."""
+        index = self.ids.get(end)
+        if index is None or self.plans.get(end) is not None or not torch.is_grad_enabled():
+            return self.plans
+        others = [ids for each, ids in self.ids.items() if each != end and ids is not None]
+        if len(others) > 1:
+            return self.plans
+        data = (x,) if y is None else (x, y)
+        other = others[0] if others else None
+        return {
+            **self.plans,
+            end: plan_for_derivatives(index, shape, self.axis, *data, other=other),
+        }
+
+    def elementwise(self, x: Tensor, op: str, y: Tensor, end: str) -> Tensor:
+        """x op y, in y's shape or x's if that is larger, for two arrays at one end."""
+        alone = Edges(self.axis, {}, {}, self.padding if self.ids.get(end) is None else None)
+        return alone.send(
+            Side(x), op, Side(y), EDGE, torch.broadcast_shapes(x.shape, y.shape), x.dtype
+        )
+
+    def degrees(self, end: str, like: Tensor) -> Tensor:
+        """How many edges reach each row of an array at an end."""
+        index, plan, size = self.ids[end], self.plans.get(end), like.shape[self.axis]
+        shape = resized(index.shape if index.dim() > 1 else [1] * like.dim(), self.axis, size)
+        if plan is not None:
+            return group_sizes(plan, size).reshape(shape)
+        return gather_vjp(index.new_ones((), dtype=torch.int64), index, self.axis, shape)

@@ -1,0 +1,43 @@
+"""Plans: an index's members in the order of their groups, for the calls that would each sort it."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from paddle_ops._primitives.operators import sort_ids
+from paddle_ops._primitives.sizes import Shape
+from paddle_ops._primitives.torch_internals import is_plain_reverse_mode
+
+FEW_IDS = 256  # no kernel sorts fewer, so they need not be asked
+
+
+def plan_dtype(*sizes: int) -> torch.dtype:
+    """A graph does not guard on the sizes; the kernel refuses those that are too large."""
+    return torch.int32 if is_compiling() or max(sizes) < 2**31 - 1 else torch.int64
+
+
+def plan_for_derivatives(
+    index: Tensor,
+    cells: Shape,
+    axis: int,
+    *data: Tensor,
+    other: Tensor | None = None,
+    signed: bool = False,
+) -> Tensor | None:
+    """The plan that a fold into these cells would make, if the derivative of `data` can use it."""
+    if is_compiling() or (count := index.numel()) < FEW_IDS or type(index) is not Tensor:
+        return None
+    is_line = index.ndim == 1 or index.shape[axis] == count
+    if not (is_line and is_plain_reverse_mode(*data) and (other is None or other.ndim == 1)):
+        return None
+    ids, size, row = index.flatten(), cells[axis], math.prod(cells[axis:][1:])
+    if not torch.ops.paddle_ops._would_sort(ids, size, row):
+        return None
+    # The other ids are not known to be in range yet; one that is too large stays so.
+    return sort_ids(ids, size, other, None, plan_dtype(count, size), signed_ids=signed)
+
+
+def group_sizes(plan: Tensor, size: int) -> Tensor:
+    return plan.narrow(0, 1, size) - plan.narrow(0, 0, size)
