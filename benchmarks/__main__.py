@@ -33,7 +33,9 @@ def main() -> None:
     options = parser.parse_args()
 
     if not options.default_allocator and "MALLOC_MMAP_MAX_" not in os.environ:
-        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | REUSE_MEMORY)  # glibc reads it at start
+        os.execve(
+            sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | REUSE_MEMORY
+        )  # glibc reads it at start
     os.environ["KINETO_LOG_LEVEL"] = "6"  # the memory profiler is chatty
     torch.use_deterministic_algorithms(options.deterministic)
     torch.utils.deterministic.fill_uninitialized_memory = False

@@ -62,7 +62,9 @@ def reduction(
         return theirs(x, axes, **out)
 
     return Case(
-        "contiguous reductions" if layout == "contiguous" and name not in ("all", "any") else "other reductions",
+        "contiguous reductions"
+        if layout == "contiguous" and name not in ("all", "any")
+        else "other reductions",
         label(name, dtype, shape, layout, "axes", ",".join(map(str, axes))),
         math.prod(shape),
         lambda: [laid_out(shape, layout, dtype, name == "prod")],

@@ -67,9 +67,13 @@ def reducers(reduce: str, size: int) -> dict[str, Function]:
     if reduce == "sum":
         peers["index_add"] = lambda r, i, _: zeros(r).index_add_(0, i, r)
     elif reduce == "mean":
-        peers["index_add"] = lambda r, i, o: zeros(r).index_add_(0, i, r) / column(o.counts.clamp_min(1), r)
+        peers["index_add"] = lambda r, i, o: (
+            zeros(r).index_add_(0, i, r) / column(o.counts.clamp_min(1), r)
+        )
     else:
-        peers["index_reduce"] = lambda r, i, _: zeros(r).index_reduce_(0, i, r, name, include_self=False)
+        peers["index_reduce"] = lambda r, i, _: zeros(r).index_reduce_(
+            0, i, r, name, include_self=False
+        )
     if torch_scatter:
         peers["torch_scatter"] = lambda r, i, _: torch_scatter.scatter(r, i, 0, None, size, reduce)
     return peers
@@ -130,7 +134,9 @@ def segment(
 
     def inputs() -> list[Tensor]:
         index = ids([count], size, skew)
-        kept.update(ours=geometric.Segments(index, size), order=Order(index, size, skew == "sorted"))
+        kept.update(
+            ours=geometric.Segments(index, size), order=Order(index, size, skew == "sorted")
+        )
         return [data([count, width] if width > 1 else [count], dtype), index]
 
     def order(index: Tensor) -> Order:
@@ -147,13 +153,21 @@ def segment(
     )
 
 
-def message_peers(op: str | None, reduce: str | None, nodes: int, is_weighted: bool) -> dict[str, Function]:
+def message_peers(
+    op: str | None, reduce: str | None, nodes: int, is_weighted: bool
+) -> dict[str, Function]:
     """Each takes x, y or None, the two indices, and an `Order`."""
 
     def gathered(x: Tensor, y: Tensor, src: Tensor, dst: Tensor, _: Order) -> Tensor:
         rows = x.index_select(0, src)
         y = y.index_select(0, dst) if op and not reduce else y
-        return (rows * y).sum(-1, keepdim=True) if op == "dot" else getattr(torch, op)(rows, y) if op else rows
+        return (
+            (rows * y).sum(-1, keepdim=True)
+            if op == "dot"
+            else getattr(torch, op)(rows, y)
+            if op
+            else rows
+        )
 
     def by_csr(x: Tensor, y: Tensor, src: Tensor, dst: Tensor, o: Order) -> Tensor:
         weights = o.sorted(y[:, 0]) if op else x.new_ones(len(src))
@@ -162,7 +176,11 @@ def message_peers(op: str | None, reduce: str | None, nodes: int, is_weighted: b
 
     def by_bags(x: Tensor, y: Tensor, src: Tensor, dst: Tensor, o: Order) -> Tensor:
         return torch.nn.functional.embedding_bag(
-            o.columns, x, o.offsets, mode=reduce, include_last_offset=True,
+            o.columns,
+            x,
+            o.offsets,
+            mode=reduce,
+            include_last_offset=True,
             per_sample_weights=o.sorted(y[:, 0]) if op else None,
         )
 
@@ -172,7 +190,10 @@ def message_peers(op: str | None, reduce: str | None, nodes: int, is_weighted: b
 
     if not reduce:
         return {"composed": gathered}
-    peers = {name: lambda *t, f=f: f(gathered(*t), *t[-2:]) for name, f in reducers(reduce, nodes).items()}
+    peers = {
+        name: lambda *t, f=f: f(gathered(*t), *t[-2:])
+        for name, f in reducers(reduce, nodes).items()
+    }
     if not op or (op == "mul" and is_weighted):
         peers |= {"csr": by_csr, "embedding_bag": by_bags}
     return peers | ({"segment_csr": by_segments} if torch_scatter else {})
@@ -195,7 +216,10 @@ def messages(
     features = [*heads, width // math.prod(heads)]
     is_weighted = bool(reduce) and (bool(heads) or random.random() < 0.5)
     y_shape = [edges if reduce else nodes, *heads, 1 if is_weighted else features[-1]]
-    name, options = "send_uv" if not reduce else "send_ue_recv" if op else "send_u_recv", [*filter(None, (op, reduce))]
+    name, options = (
+        "send_uv" if not reduce else "send_ue_recv" if op else "send_u_recv",
+        [*filter(None, (op, reduce))],
+    )
     kept: dict[str, Any] = {}
 
     def inputs() -> list[Tensor]:

@@ -73,6 +73,25 @@ def test_exported_program_loads_in_a_new_process(tmp_path):
     assert_equal(torch.load(tmp_path / "out.pt"), layer(*tensors))
 
 
+@pytest.mark.parametrize("program", ["message", "select", "first_winner"])
+def test_operators_that_only_saved_programs_call(program):
+    ops, x, ids = (
+        torch.ops.paddle_ops,
+        torch.tensor([3.0, 3, 1], requires_grad=True),
+        torch.tensor([0, 0, 0]),
+    )
+    best = ops.message(x, torch.arange(3), None, None, ids, 0, [1], "copy", "amax")
+    if program == "message":
+        assert_equal(torch.autograd.grad(best, x)[0], [0.5, 0.5, 0])
+    elif program == "select":
+        wins, counts = ops.winners(x.detach(), torch.arange(3), best.detach(), ids, 0)
+        shares = ops.message(x[:1] / counts.float(), ids, wins, None, None, 0, [3], "select", "add")
+        assert_equal(shares, [1.5, 1.5, 0])
+        assert_equal(torch.autograd.grad(shares.sum(), x)[0], [1, 0, 0])
+    else:
+        assert_equal(ops.first_winner(x.detach(), best.detach(), ids, 0), [0])
+
+
 def test_schemas_that_saved_programs_hold():
     """A schema here may gain trailing arguments with defaults, but must never change otherwise."""
     lines = Path(__file__).with_name("schemas.txt").read_text().splitlines()
@@ -149,15 +168,37 @@ def test_exact_messages_are_never_stored(dtype):
     assert max(event.nbytes() for event in profile.kineto_results.events()) < len(y) * 64
 
 
-@pytest.mark.parametrize("reduce", ["sum", "mean"])
-@pytest.mark.parametrize("op", ["add", "sub", "mul", "div"])
-def test_messages_are_never_stored(op, reduce):
-    edges, width = 20_000, 64
-    x, y = torch.randn(50, width, requires_grad=True), torch.rand(edges, requires_grad=True)
-    src, dst = torch.randint(50, (2, edges))
+def large_allocations(step, least):
     with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        step()
+    return [e.nbytes() for e in profile.kineto_results.events() if e.nbytes() >= least]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("reduce", ["sum", "mean", "max"])
+@pytest.mark.parametrize("op", ["add", "sub", "mul", "div"])
+def test_messages_are_never_stored(op, reduce, dtype):
+    edges, width = 20_000, 64
+    x = torch.randn(50, width, dtype=dtype, requires_grad=True)
+    weights, rows = (torch.rand(edges, n, dtype=dtype, requires_grad=True) for n in (1, width))
+    src, dst = torch.randint(50, (2, edges))
+
+    def gradients(y, **options):
         result = geometric.send_ue_recv(x, y, src, dst, op, reduce)
-        first = torch.autograd.grad(result.square().sum(), (x, y), create_graph=True)
-        torch.autograd.grad(sum(g.square().sum() for g in first), (x, y))
-    largest = max(event.nbytes() for event in profile.kineto_results.events())
-    assert y.nbytes <= largest < edges * width
+        return torch.autograd.grad(result.square().sum(), (x, y), **options)
+
+    def penalty():
+        first = gradients(weights, create_graph=True)
+        torch.autograd.grad(sum(g.square().sum() for g in first), (x, weights))
+
+    assert large_allocations(penalty, edges * width) == []
+    assert large_allocations(lambda: gradients(rows), edges * width) == [rows.nbytes]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("kind", ["softmax", "logsumexp", "mean", "max"])
+def test_a_segment_gradient_allocates_only_itself(kind, dtype):
+    x = torch.randn(20_000, 64, dtype=dtype, requires_grad=True)
+    result = getattr(geometric, f"segment_{kind}")(x, torch.randint(50, [len(x)]))
+    grad = torch.randn_like(result)
+    assert large_allocations(lambda: torch.autograd.grad(result, x, grad), x.numel()) == [x.nbytes]

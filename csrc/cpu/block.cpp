@@ -96,7 +96,7 @@ template <class Id>
 void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
                  const Index& index) {
   const int64_t size = index.size, wrap = index.wrap;
-  const auto read = [&](int64_t step) __attribute__((always_inline)) {
+  const auto read = [&](int64_t step) {
     int64_t bad = 0;  // negative once an id is out of range
     INDEPENDENT
     for (int64_t i = 0; i < count; ++i) {
@@ -107,9 +107,19 @@ void decode_line(int64_t* out, const char* data, int64_t stride, int64_t count,
     }
     return bad >= 0;
   };
-  // Steps known to the compiler vectorise. A plan has two ids for each member.
-  const int64_t step = stride / int64_t(sizeof(Id));
-  if (step == 1 ? read(1) : step == 2 ? read(2) : read(step)) return;
+  // Most ids lie side by side and are not negative, which is quicker to see.
+  const auto read_plain = [&] {
+    const Id last = std::min<int64_t>(size - 1, std::numeric_limits<Id>::max());
+    Id bad = 0;
+    INDEPENDENT
+    for (int64_t i = 0; i < count; ++i) {
+      const Id id = reinterpret_cast<const Id*>(data)[i];
+      bad |= id | Id(Wrapping<Id>(last) - Wrapping<Id>(id));
+      out[i] = id;
+    }
+    return bad >= 0;
+  };
+  if (stride == sizeof(Id) ? read_plain() || read(1) : read(stride / int64_t(sizeof(Id)))) return;
   const int64_t bad = *std::find_if(out, out + count, [&](auto i) { return i < 0 || i >= size; });
   index.reject(bad < 0 ? bad - wrap : bad);
 }

@@ -120,6 +120,13 @@ class Members {
                                  Index{sorted.order, -1, own.length(), 0, "plan"})
                         : std::iota(positions, positions + ahead, start);
     }
+    is_stretch_ =
+        layout_.uses[kPosition] && count && positions[count - 1] - positions[0] == count - 1;
+    if (is_stretch_ && sorted.order.data) {
+      int64_t gaps = 0;
+      for (int64_t m = 1; m < count; ++m) gaps |= positions[m] - positions[m - 1] - 1;
+      is_stretch_ = !gaps;
+    }
     if (const Index* other = layout_.other) {
       const Array ids = sorted.others.data ? sorted.others : other->line();
       if (sorted.others.data || !sorted.order.data) {
@@ -161,17 +168,21 @@ class Members {
              const Patch* result) const {
     const Nest& nest = layout_.nest;
     const bool flat = cols < kShortRow;
-    Patch patches[Nest::kMaxSlots] = {result ? *result : Patch{}};
+    Patch operands[Nest::kMaxSlots], patches[Nest::kMaxSlots] = {result ? *result : Patch{}};
     for (int k = result != nullptr; k < nest.operands; ++k) {
-      patches[k] = patch(k, starts[k], c);
-      if (!flat && layout_.has_rows(k)) continue;
-      const Patch source = std::exchange(patches[k], buffer(k, cols, nest.slot[k].formula_width()));
-      if (k >= loop.written) load_patch(patches[k], source, count, cols, nest.slot[k]);
+      Patch& own = operands[k] = patch(k, starts[k], c);
+      if (is_stretch_ && layout_.source[k] == kPosition)
+        own = {own.row(0), own.jump, own.col_stride};
+      const int64_t width = nest.slot[k].formula_width();
+      const bool suits = layout_.has_rows(k) && (!flat || own.is_dense(count, cols, width));
+      patches[k] = suits ? Patch{own.data, own.row_stride, width, own.jump, own.ids}
+                         : buffer(k, cols, width);
+      if (!suits && k >= loop.written) load_patch(patches[k], own, count, cols, nest.slot[k]);
     }
     loop(patches, flat ? 1 : count, flat ? count * cols : cols);
     for (int k = result != nullptr; k < loop.written; ++k) {
-      if (!patches[k].ids)
-        store_patch(patch(k, starts[k], c), patches[k], count, cols, nest.slot[k]);
+      if (patches[k].data == memory_.slot[k])
+        store_patch(operands[k], patches[k], count, cols, nest.slot[k]);
     }
   }
 
@@ -196,6 +207,7 @@ class Members {
   const Layout& layout_;
   Memory& memory_;
   bool is_cut_ = false;
+  bool is_stretch_ = false;  // whether the members lie one after the other
 };
 
 // The members of a block whose operands are staged, if the widest of them has this width.

@@ -36,7 +36,8 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
   using Base = Loops<F>;
   static constexpr int kNarrowest = std::min({sizeof(Acc), sizeof(Rest)...});
   // A row ends in about one vector of lanes. A long one starts in enough to hide their latency.
-  static constexpr int kLanes = std::max(8, 32 / kNarrowest);
+  static constexpr int kFewestLanes = 8;
+  static constexpr int kLanes = std::max(kFewestLanes, 32 / kNarrowest);
   static constexpr int kManyLanes = std::max(kLanes, sizeof(Acc) <= 2   ? 64
                                                      : sizeof(Acc) <= 8 ? 32
                                                                         : 8);
@@ -52,7 +53,10 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
           {reinterpret_cast<char*>(parts), lanes * int64_t(sizeof(Acc)), sizeof(Acc)},
           patches[I + 1].from_row(start)...};
       int64_t left = lanes;
-      if (cols < kLanes) {
+      if (cols < kFewestLanes && cols != lanes) {
+        one_by_one(*static_cast<const F*>(formula), parts, batch, count, cols);
+        left = 1;
+      } else if (cols < kLanes) {
         std::fill_n(parts, count * lanes, C::identity());
         const bool flat =
             cols == lanes && (... && batch[I + 1].is_dense(count, cols, sizeof(Rest)));
@@ -124,6 +128,19 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
   }
 
  private:
+  // Folds each row, too short for lanes to pay, into one accumulator.
+  static void one_by_one(const F f, Acc* parts, const Patch* patches, int64_t rows, int64_t cols) {
+    const Patch rest[] = {patches[I + 1]...};
+    for (int64_t r = 0; r < rows; ++r) {
+      Acc total = C::identity();
+#pragma GCC unroll 7
+      for (int c = 0; c < kFewestLanes - 1; ++c) {
+        if (c < cols) f(total, as<Rest>(rest[I].row(r))[c]...);
+      }
+      parts[r] = total;
+    }
+  }
+
   // Folds a row's whole steps of kManyLanes into `lanes`, and returns the columns that they cover.
   INLINE static int64_t start_long_row(const F& f, Acc* lanes, char* const* starts,
                                        const Patch* rest, int64_t cols) {

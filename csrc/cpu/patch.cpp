@@ -25,12 +25,37 @@ void copy_rows_by(Patch to, Patch from, int64_t rows, int64_t bytes) {
   }
 }
 
+// The same for short rows, where one side has ids and the other is dense. So short a loop keeps
+// many reads in flight without a prefetch.
+template <int64_t kMove, bool kGathers, bool kOneMove>
+void copy_by_ids(Patch picked, char* dense, int64_t rows, int64_t bytes) {
+#pragma GCC unroll 4
+  for (int64_t r = 0; r < rows; ++r) {
+    char *const a = picked.data + picked.ids[r] * picked.jump, *const b = dense + r * bytes;
+    char *const out = kGathers ? b : a, *const in = kGathers ? a : b;
+    std::memcpy(out, in, kMove);
+    if (!kOneMove) std::memcpy(out + bytes - kMove, in + bytes - kMove, kMove);
+  }
+}
+
 template <int64_t kMove = 64>
 void copy_rows(Patch to, Patch from, int64_t rows, int64_t bytes) {
   if (bytes >= 4096) {
     // The C library can write long runs without reading them into the cache first.
     for (int64_t r = 0; r < rows; ++r) std::memcpy(to.row(r), from.row(r), bytes);
     return;
+  }
+  if (bytes >= kMove && bytes <= 32) {
+    const auto goes = [=](Patch a, Patch b) {
+      return a.ids && !a.row_stride && !b.ids && b.row_stride == bytes;
+    };
+    const bool one = bytes == kMove;
+    if (goes(from, to))
+      return (one ? copy_by_ids<kMove, true, true> : copy_by_ids<kMove, true, false>)(from, to.data,
+                                                                                      rows, bytes);
+    if (goes(to, from))
+      return (one ? copy_by_ids<kMove, false, true>
+                  : copy_by_ids<kMove, false, false>)(to, from.data, rows, bytes);
   }
   if (bytes >= kMove) return copy_rows_by<kMove>(to, from, rows, bytes);
   if constexpr (kMove > 1) copy_rows<kMove / 2>(to, from, rows, bytes);

@@ -73,11 +73,10 @@ STABLE_TORCH_LIBRARY(paddle_ops, m) {
   define("diagonal_scatter", "Tensor x, Tensor y, " + place);
 
   // `plan` is that of `out_index`.
-  const string message =
-      "Tensor x, Tensor? x_index, Tensor? y, Tensor? y_index, Tensor? out_index, int axis, "
-      "SymInt[] shape, str op";
-  define("message", message + ", str reduce, ScalarType? dtype=None" + plan +
-                        ", Tensor? x_plan=None, Tensor? y_plan=None" + padding);
+  define("message",
+         "Tensor x, Tensor? x_index, Tensor? y, Tensor? y_index, Tensor? out_index, int axis, "
+         "SymInt[] shape, str op, str reduce, ScalarType? dtype=None, Tensor? plan=None, "
+         "Tensor? x_plan=None, Tensor? y_plan=None, Tensor? padding=None");
   define(
       "extreme_message",
       "Tensor x, Tensor? x_index, Tensor? y, Tensor out_index, int axis, SymInt[] shape, str op, "

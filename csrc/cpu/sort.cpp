@@ -178,7 +178,7 @@ void sort(const Sorted& out, const Index& index, const Array* others, const Arra
 
 bool sorting_pays(const Index& index, int64_t row) {
   // A sort costs about as much as adding a row this long to a cell that is out of the L1 cache.
-  constexpr int64_t kLongRow = 12;
+  constexpr int64_t kLongRow = 16;
   return row >= kLongRow && index.length() * row >= 2 * cpu::kGrain;
 }
 

@@ -3,15 +3,14 @@
 namespace paddle_ops {
 namespace {
 
-// A plan is one tensor: the offsets, and then for each member its position, its other id, or both.
+// A plan is one tensor: the offsets, and then the order, the other ids, or both.
 Sorted parts_of(const Array& plan, int64_t groups, int64_t members, bool order, bool others) {
-  const int64_t width = plan.width, stride = (order + others) * width;
-  char* const entries = plan.data + (groups + 2) * width;
-  const auto line = [&](bool present, char* data) {
-    return Array{present ? data : nullptr, width, Shape(1, members), Shape(1, stride)};
+  const auto part = [&](bool present, int64_t start, int64_t length) {
+    return contiguous_array(present ? plan.data + start * plan.width : nullptr, plan.width,
+                            Shape(1, length));
   };
-  return {contiguous_array(plan.data, width, Shape(1, groups + 2)), line(order, entries),
-          line(others, entries + order * width)};
+  return {part(true, 0, groups + 2), part(order, groups + 2, members),
+          part(others, groups + 2 + order * members, members)};
 }
 
 int64_t plan_length(int64_t groups, int64_t members, int64_t entries) {
@@ -100,8 +99,8 @@ void clear_padding(const Array& members, const std::optional<Buffer>& padding) {
 }
 
 Groups::Groups(const Buffer& ids, int64_t axis, const Shape& array,
-               std::initializer_list<Shape> others, bool signed_ids)
-    : index(make_index(ids, axis, array, signed_ids)),
+               std::initializer_list<Shape> others, IdKind kind)
+    : index(make_index(ids, axis, array, kind == IdKind::kSigned)),
       members(index.ids.sizes),
       owner_(ids.tensor) {
   const int64_t rank = array.size(), dim = index.dim;
@@ -112,7 +111,7 @@ Groups::Groups(const Buffer& ids, int64_t axis, const Shape& array,
   cells = resized(members, dim, index.size);
   // Ids that are expanded off the axis are as good as broadcast ones, and cheaper to count.
   index.ids.sizes = resized(index.ids.distinct().sizes, dim, index.length());
-  if (is_empty()) check(index);  // no loop will
+  if (is_empty() && kind != IdKind::kPadded) check(index);  // no loop will
 }
 
 void Groups::adopt(const MaybeTensor& plan_tensor) {
@@ -147,8 +146,9 @@ void Groups::sort_if_it_pays(const Index* other, bool by_position) {
   constexpr int64_t kFewElements = 1 << 14;
   const bool in_order = numel(members) >= kFewElements && ascends(index);
   if (!in_order && !wants_sort()) return;
-  const bool others = !in_order && other && kReadsOthers,
-             order = !in_order && (by_position || !others);
+  // Placing a second array costs more than reading the other ids through the order.
+  const bool others = !in_order && other && !by_position && kReadsOthers,
+             order = !in_order && !others;
   const int64_t length = index.length();
   const bool is_narrow = std::max({length, index.size, other ? other->size : 0}) < INT32_MAX;
   const Buffer plan =

@@ -18,12 +18,20 @@ std::optional<Buffer> padding_of(const MaybeTensor& padding, int64_t dim, const 
 // Sets the members that are padding to 0.
 void clear_padding(const Array& members, const std::optional<Buffer>& padding);
 
+// Whether ids may count from the end, and whether some are padding, which names no cell.
+enum class IdKind { kSigned, kUnsigned, kPadded };
+
+inline IdKind unsigned_ids(const MaybeTensor& plan, const MaybeTensor& padding) {
+  require(plan || !padding, "padding needs a plan");
+  return padding ? IdKind::kPadded : IdKind::kUnsigned;
+}
+
 class Groups {
  public:
   // Off the axis, the ids and `others` broadcast against `array`; along it, `others` broadcast
   // against the ids.
   Groups(const Buffer& ids, int64_t axis, const Shape& array,
-         std::initializer_list<Shape> others = {}, bool signed_ids = true);
+         std::initializer_list<Shape> others = {}, IdKind kind = IdKind::kSigned);
 
   // Takes the order from a plan, which is a result of the operator `sort_ids`.
   void adopt(const MaybeTensor& plan);

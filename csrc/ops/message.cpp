@@ -128,13 +128,13 @@ Edges::Edges(Buffer result, std::vector<const Side*> sides, const MaybeTensor& o
     : out(std::move(result)), sides_(std::move(sides)) {
   for (const Side* side : sides_) broadcast_into(shape, loop_shape({*side}));
   if (out_index) {
-    groups.emplace(input(*out_index), axis, out.sizes, std::initializer_list<Shape>{shape}, false);
+    groups.emplace(input(*out_index), axis, out.sizes, std::initializer_list<Shape>{shape},
+                   unsigned_ids(plan, padding));
     shape = groups->members;
   } else {
     broadcast_into(shape, out.sizes);
   }
   padding_ = padding_of(padding, dim_of(axis, shape.size()), shape);
-  require(!padding || plan || !groups, "padding needs a plan");
 
   if (!groups) return;
 

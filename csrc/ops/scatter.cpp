@@ -332,7 +332,8 @@ Tensor scatter_op(const Tensor& x_, const Tensor& index, const Tensor& values_, 
   const DeviceScope scope(x_);
   const ScalarType dtype = x_.scalar_type();
   const Buffer x = input(x_), values = input_like(values_, x);
-  Groups groups(input(index), axis, x.sizes, {values.sizes}, signed_ids);
+  Groups groups(input(index), axis, x.sizes, {values.sizes},
+                signed_ids ? IdKind::kSigned : IdKind::kUnsigned);
   groups.adopt(plan);
   const Buffer out = output(groups.cells, dtype);
   scatter(dtype, out, x, std::move(groups), values,
@@ -351,7 +352,8 @@ void scatter_into(const Tensor& out_, const Tensor& x_, const Tensor& index, con
   Buffer x = input(x_);
   if (!same_elements(out, x)) x = apart_from(out, std::move(x));
   const Buffer values = apart_from(out, input_like(values_, x));
-  Groups groups(apart_from(out, input(index)), axis, x.sizes, {values.sizes}, signed_ids);
+  Groups groups(apart_from(out, input(index)), axis, x.sizes, {values.sizes},
+                signed_ids ? IdKind::kSigned : IdKind::kUnsigned);
   require(groups.cells == out.sizes, "out does not have the result's shape");
   check(groups.index);
   scatter(dtype, out, x, std::move(groups), values,

@@ -66,11 +66,12 @@ struct Segments {
            const MaybeTensor& plan, const MaybeTensor& padding_)
       : x(as_arithmetic(input(members))),
         dtype(arithmetic_dtype(members.scalar_type())),
-        groups(input(index), axis, cells_of(x.sizes, axis, size), {x.sizes}, false),
+        groups(input(index), axis, cells_of(x.sizes, axis, size), {x.sizes},
+               unsigned_ids(plan, padding_)),
         padding(padding_of(padding_, groups.index.dim, x.sizes)) {
     require(groups.members == x.sizes, "index does not have an id for each member");
-    require(plan || !padding, "padding needs a plan");
-    groups.adopt(plan);
+    // On the CPU, several passes over short rows are quicker in the order in which they lie.
+    if (padding || !kCanLook || groups.wants_sort()) groups.adopt(plan);
     groups.sort_if_it_pays();
   }
 
@@ -147,6 +148,7 @@ Tensor logsumexp(const Tensor& x_, const Tensor& index, int64_t axis, int64_t si
   const Buffer out = as_arithmetic(output(s.groups.cells, x_.scalar_type()));
   const Buffer shifts = s.cells(), sums = s.cells();
   dispatch_some(s.dtype, [&]<std::floating_point T>() {
+    if (numel(out.sizes) == 0) return;
     s.groups.in_sorted_slabs([&](const Groups& slab, const Slab& cut) {
       s.normalise<T>(slab, cut, shifts, sums);
       map(ShiftedLog<T>{}, {cut(out), cut(sums), cut(shifts)});

@@ -25,7 +25,8 @@ std::tuple<Tensor, Tensor> winners(const Tensor& x_, const Tensor& x_index, cons
   const Buffer x = input(x_), result = input_like(result_, x);
   require(x.rank() == result.rank(), "the operands' ranks differ");
   const Index sources = make_index(input(x_index), axis, x.sizes, false);
-  const Groups groups(input(index), axis, result.sizes, {loop_shape({through(x, sources)})}, false);
+  const Groups groups(input(index), axis, result.sizes, {loop_shape({through(x, sources)})},
+                      IdKind::kUnsigned);
   const Buffer wins = output(groups.members, ScalarType::Bool);
   dispatch_some(x_.scalar_type(), [&]<Floating T>() {
     map(Store<uint8_t, IsWinner<T, uint8_t>>{},
@@ -53,7 +54,7 @@ void find_first(ScalarType dtype, const Array& out, const Groups& groups, const 
 Tensor first_winner(const Tensor& x_, const Tensor& result_, const Tensor& index, int64_t axis) {
   const DeviceScope scope(x_);
   const Buffer x = input(x_), result = input_like(result_, x);
-  const Groups groups(input(index), axis, result.sizes, {x.sizes}, false);
+  const Groups groups(input(index), axis, result.sizes, {x.sizes}, IdKind::kUnsigned);
   const Buffer out = output(groups.cells, ScalarType::Long);
   find_first(x_.scalar_type(), out, groups, x, result, positions_along(groups.index));
   return out.tensor;
@@ -69,11 +70,11 @@ Tensor segment_winner(const Tensor& x_, const Tensor& index, int64_t axis, int64
   const ScatterOptions options = scatter_options(reduce, false, dtype);
   const Buffer x = input(x_);
   Groups groups(input(index), axis, resized(x.sizes, dim_of(axis, x.rank()), size), {x.sizes},
-                false);
-  require(plan || !padding, "padding needs a plan");
+                unsigned_ids(plan, padding));
   groups.adopt(plan);
   groups.sort_if_it_pays();
   const Buffer out = output(groups.cells, ScalarType::Long), best = scratch(groups.cells, x.width);
+  if (numel(groups.cells) == 0) return out.tensor;
   const Buffer positions = positions_along(groups.index);
   groups.in_sorted_slabs([&](const Groups& slab, const Slab& cut) {
     scatter(dtype, cut(best), Zero(x.width), slab, x, options);

@@ -76,15 +76,10 @@ class Edges(NamedTuple):
         index = self.ids.get(end)
         if index is None or self.plans.get(end) is not None or not torch.is_grad_enabled():
             return self.plans
-        others = [ids for each, ids in self.ids.items() if each != end and ids is not None]
-        if len(others) > 1:
+        if sum(ids is not None for ids in self.ids.values()) > 2:  # a plan goes with one more
             return self.plans
         data = (x,) if y is None else (x, y)
-        other = others[0] if others else None
-        return {
-            **self.plans,
-            end: plan_for_derivatives(index, shape, self.axis, *data, other=other),
-        }
+        return {**self.plans, end: plan_for_derivatives(index, shape, self.axis, *data)}
 
     def elementwise(self, x: Tensor, op: str, y: Tensor, end: str) -> Tensor:
         """x op y, in y's shape or x's if that is larger, for two arrays at one end."""

@@ -19,24 +19,17 @@ def plan_dtype(*sizes: int) -> torch.dtype:
 
 
 def plan_for_derivatives(
-    index: Tensor,
-    cells: Shape,
-    axis: int,
-    *data: Tensor,
-    other: Tensor | None = None,
-    signed: bool = False,
+    index: Tensor, cells: Shape, axis: int, *data: Tensor, signed: bool = False
 ) -> Tensor | None:
     """The plan that a fold into these cells would make, if the derivative of `data` can use it."""
-    if is_compiling() or (count := index.numel()) < FEW_IDS or type(index) is not Tensor:
+    if is_compiling() or type(index) is not Tensor or (count := index.numel()) < FEW_IDS:
         return None
-    is_line = index.ndim == 1 or index.shape[axis] == count
-    if not (is_line and is_plain_reverse_mode(*data) and (other is None or other.ndim == 1)):
+    if not ((index.ndim == 1 or index.shape[axis] == count) and is_plain_reverse_mode(*data)):
         return None
     ids, size, row = index.flatten(), cells[axis], math.prod(cells[axis:][1:])
     if not torch.ops.paddle_ops._would_sort(ids, size, row):
         return None
-    # The other ids are not known to be in range yet; one that is too large stays so.
-    return sort_ids(ids, size, other, None, plan_dtype(count, size), signed_ids=signed)
+    return sort_ids(ids, size, None, None, plan_dtype(count, size), signed_ids=signed)
 
 
 def group_sizes(plan: Tensor, size: int) -> Tensor:

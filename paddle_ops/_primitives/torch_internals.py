@@ -1,5 +1,6 @@
 """Every private name of torch that we use, and what they tell of the mode that a call runs in."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -78,7 +79,7 @@ def constant_when_compiled(function: F) -> F:
 
 @constant_when_compiled  # Dynamo's own answer is always no
 def is_exporting_onnx() -> bool:
-    return torch.onnx.is_in_onnx_export()
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()  # its import is slow
 
 
 def shares_storage(a: Tensor, b: Tensor) -> bool:

@@ -91,7 +91,7 @@ class Segments:
             self._plan = sort_ids(ids, size, others, padding, dtype)
         except IndexError as error:
             raise IndexError(f"{str(error).removesuffix('index')}{name}") from None
-        # An exporter may drop the sort, so a graph keeps the ids as they are, for their users to check.
+        # An exporter may drop the sort, so a graph keeps the ids whole, for users to check.
         own = ids.to(dtype, copy=True) if is_eager() else ids.clone()
         self._ids = own if padding is None else own.masked_fill(padding, 0)
         self._groups, self._padding, self._padding_id = ids.new_empty(size, 0), padding, padding_id

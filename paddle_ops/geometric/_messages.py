@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
 
 from paddle_ops._arguments import INTEGERS, as_reduction, same_dtype, shape_of
 from paddle_ops._primitives.edges import DESTINATION, SOURCE, Edges
@@ -57,11 +56,10 @@ def reduce_edges(
     plans = edges.with_plan(DESTINATION, shape, x, y)
     plan, x_plan = plans.get(DESTINATION), plans.get(SOURCE)
     # Counting the ties now saves the derivative a pass. Unsorted segments have a quicker one.
-    if kind in ("amax", "amin") and (src is not None or plan is not None) and x.is_floating_point():
-        if is_differentiated([x, y]) and not (is_compiling() and is_exporting_onnx()):
-            return extreme_message(x, src, y, dst, axis, shape, op, kind, plan, x_plan, padding)[
-                0
-            ].to(x.dtype)
+    selects = kind in ("amax", "amin") and (src is not None or plan is not None)
+    if selects and x.is_floating_point() and is_differentiated([x, y]) and not is_exporting_onnx():
+        options = axis, shape, op, kind, plan, x_plan, padding
+        return extreme_message(x, src, y, dst, *options)[0].to(x.dtype)
     return message(
         x, src, y, None, dst, axis, shape, op, kind, plan=plan, x_plan=x_plan, padding=padding
     )
