@@ -38,7 +38,7 @@ CPU_FLAGS = [
     "-fno-strict-aliasing",  # data moves as integers of its width
     "-ffp-contract=off",  # a fused multiply-add would change the bits between SIMD levels
     "-fno-trapping-math",  # lets selects vectorise; changes no value
-    "-fno-tree-loop-distribute-patterns",  # as a memcpy, a short copy would push registers to memory
+    "-fno-tree-loop-distribute-patterns",  # a memcpy would push accumulators out of registers
 ]
 
 

@@ -240,10 +240,11 @@ def messages(
         return peer(x, rest[0] if op else None, src, dst, order)
 
     peers = message_peers(op, reduce, nodes, is_weighted and not heads)
+    order_name = skew + " sorted" * ascends
     shapes = "x".join(map(str, [edges, *features])) + f" by {y_shape[-1]}" * bool(op)
     return Case(
         PREPARED if prepared else FRESH,
-        f"send {' '.join(options)} {DTYPE_NAMES[dtype]} {shapes} degree {degree} {skew}{' sorted' * ascends}",
+        " ".join(["send", *options, DTYPE_NAMES[dtype], shapes, "degree", str(degree), order_name]),
         edges * width,
         inputs,
         ours,

@@ -66,6 +66,14 @@ def test_far_members(rows, device):
     assert_equal(geometric.segment_argmax(rows, ids)[:, -1], [0, ROWS - 1])
 
 
+def test_far_members_of_sorted_groups(rows, device):
+    places = torch.arange(ROWS, device=device)
+    graph = geometric.Graph(places, places % 5, (ROWS, 5))
+    assert_equal(graph.send_u_recv(rows, "max")[(ROWS - 1) % 5, -1], 7)
+    assert_equal(paddle_ops.sum(geometric.segment_sum(rows, graph.dst)), 7)
+    assert ends_in(graph.reverse().send_u_recv(rows[-1:].expand(5, WIDTH))[-1:], 7)
+
+
 def test_an_index_that_long(tensor):
     index, values = tensor(0, torch.int32).expand(SIZE), tensor(3, torch.uint8).expand(SIZE)
     assert_equal(paddle_ops.take_along_axis(values[:1], index, 0)[-2:], [3, 3])

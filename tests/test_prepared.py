@@ -180,6 +180,10 @@ def test_a_graph_passes_into_compiled_code():
             assert_same_layer(compiled, random_graph(*sizes), *sizes)
 
 
+def test_a_graph_passes_into_symbolic_trace():
+    assert_same_layer(torch.fx.symbolic_trace(layer), random_graph(5, 20), 5, 20)
+
+
 def test_a_graph_passes_into_an_exported_program():
     program, file = (
         torch.export.export(Module(layer), (random_graph(5, 20), *operands(5, 20))),

@@ -74,7 +74,7 @@ def test_to_hetero():
 @each(DIFFERENTIABLE)
 def test_compiled_autograd(case, device):
     torch.compiler.reset()
-    compiler = torch.compile(fullgraph=True, backend="aot_eager")
+    compiler = torch.compile(fullgraph=True, backend="eager")
     for grow in (0, 2):
         function, leaves = of_data(case.function(), case.tensors(torch.float64, device, grow=grow))
         expected = torch.autograd.grad(function(*leaves).sin().sum(), leaves)

@@ -155,6 +155,8 @@ int64_t longest_sum(const Index& index, int64_t members) {
   return cuda::prefers_sort(index, members) ? std::min(index.length(), kShortSum) : index.length();
 }
 
+void prepare_pages(void*, int64_t) {}
+
 void for_each_slab(const Shape&, const Shape&, const SlabWork& f) { f({}); }
 void for_each_slab(const Index&, const Sorted&, int64_t, const SlabWork& f) { f({}); }
 

@@ -12,7 +12,7 @@ namespace paddle_ops {
 inline int32_t device_type() { return aoti_torch_device_type_cuda(); }
 inline int32_t device_index() { return torch::stable::accelerator::getCurrentDeviceIndex(); }
 
-inline void prepare_pages(void*, int64_t) {}
+void prepare_pages(void* data, int64_t bytes);
 
 inline bool is_on_this_device(const torch::stable::Tensor& tensor) {
   return tensor.is_cuda() && tensor.get_device_index() == device_index();
