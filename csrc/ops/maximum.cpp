@@ -104,24 +104,25 @@ std::tuple<Tensor, Tensor> maximum_vjp(const Tensor& grad_, const Tensor& x_, co
   return {grad_x.tensor, grad_y.tensor};
 }
 
+template <class T>
+concept NarrowInteger = is_integer<T> && sizeof(T) < 8;
+
 // An int64 operand in a narrower integer dtype, which must hold it.
 Tensor checked_cast(const Tensor& x_, ScalarType dtype) {
   const DeviceScope scope(x_);
   require(x_.scalar_type() == ScalarType::Long && dtype != ScalarType::Bool,
           "the cast is from int64 to a narrower integer");
   const Buffer x = input(x_), out = output(x.sizes, dtype);
-  dispatch_some(dtype, [&]<std::integral T>()
-                  requires(sizeof(T) < 8)
-                {
-                  // The values of T are the ids of an axis, which back ends know how to check.
-                  using Limits = std::numeric_limits<T>;
-                  try {
-                    check(Index{x, -1, int64_t(Limits::max()) + 1, -int64_t(Limits::min())});
-                  } catch (const std::out_of_range&) {
-                    require(false, "the result's dtype cannot hold a 0-d operand that wins");
-                  }
-                  map(Convert<T, int64_t>{}, {out, x});
-                });
+  dispatch_some(dtype, [&]<NarrowInteger T>() {
+    // The values of T are the ids of an axis, which back ends know how to check.
+    using Limits = std::numeric_limits<T>;
+    try {
+      check(Index{x, -1, int64_t(Limits::max()) + 1, -int64_t(Limits::min())});
+    } catch (const std::out_of_range&) {
+      require(false, "the result's dtype cannot hold a 0-d operand that wins");
+    }
+    map(Convert<T, int64_t>{}, {out, x});
+  });
   return out.tensor;
 }
 

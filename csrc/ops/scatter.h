@@ -1,6 +1,9 @@
 // The reduction through an index that every operator uses.
 #pragma once
 
+#include <array>
+#include <tuple>
+
 #include "ops/groups.h"
 
 namespace paddle_ops {
@@ -33,27 +36,40 @@ struct Members {
   const Array* values = nullptr;  // if they are no more than an array
 };
 
-enum class Uses { kSums, kMeans, kAll };  // each includes those before it
+enum class Uses { kSums, kAll };  // the combiners that are compiled
+
+// `Members::fold` of a term. It is no lambda because nvcc 13 crashes on a captured pack.
+template <class T, Uses kUses, class Term>
+struct FoldTerm {
+  Term term;
+  std::array<Operand, ParametersOf<Term>::kCount> inputs;
+
+  void operator()(Combiner kind, const Groups& groups, const Array& cells,
+                  const Array* if_empty) const {
+    if (kind == Combiner::kAdd) return with<Add<Arithmetic<T>>>(groups, cells, if_empty);
+    if constexpr (!is_integer<T>) {
+      if (kind == Combiner::kAddWide) return with<Add<Wide<T>>>(groups, cells, if_empty);
+    }
+    if constexpr (kUses == Uses::kAll) {
+      if (kind == Combiner::kAddForMean) return with<Add<MeanAcc<T>>>(groups, cells, if_empty);
+      if constexpr (Ordered<T>) {
+        if (kind == Combiner::kMax) return with<Max<T>>(groups, cells, if_empty);
+        if (kind == Combiner::kMin) return with<Min<T>>(groups, cells, if_empty);
+      }
+    }
+    require(false, "the reduction is not supported with this op");
+  }
+
+  template <class C>
+  void with(const Groups& groups, const Array& cells, const Array* if_empty) const {
+    std::apply([&](auto... each) { groups.fold<C>(term, cells, if_empty, each...); }, inputs);
+  }
+};
 
 // The members term(inputs...). `inputs` are operands, whose arrays must outlive the result.
 template <class T, Uses kUses = Uses::kAll, class Term, class... Inputs>
 Members members_of(const Term& term, const Inputs&... inputs) {
-  return {[term, ... inputs = Operand(inputs)](Combiner kind, const Groups& groups,
-                                               const Array& cells, const Array* if_empty) {
-    const auto with = [&]<class C>() { groups.fold<C>(term, cells, if_empty, inputs...); };
-    if (kind == Combiner::kAdd) return with.template operator()<Add<Arithmetic<T>>>();
-    if constexpr (!is_integer<T>) {
-      if (kind == Combiner::kAddWide) return with.template operator()<Add<Wide<T>>>();
-    }
-    if constexpr (kUses >= Uses::kMeans) {
-      if (kind == Combiner::kAddForMean) return with.template operator()<Add<MeanAcc<T>>>();
-    }
-    if constexpr (kUses == Uses::kAll && Ordered<T>) {
-      if (kind == Combiner::kMax) return with.template operator()<Max<T>>();
-      if (kind == Combiner::kMin) return with.template operator()<Min<T>>();
-    }
-    require(false, "the reduction is not supported with this op");
-  }};
+  return {FoldTerm<T, kUses, Term>{term, {Operand(inputs)...}}};
 }
 
 // The members that an array is, or that an index picks from it.
