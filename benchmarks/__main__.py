@@ -11,11 +11,26 @@ from random import Random
 import torch
 
 from benchmarks import dense, geometric, indexing, models, report, scaling, sweep
+from benchmarks.case import Case
 from benchmarks.measure import copy_bandwidth, import_paddle, measure
 from paddle_ops._library import SIMD_LEVEL
 
 # Page faults would otherwise slow the peers, which allocate more, and flatter us.
 REUSE_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
+
+
+def sample(cases: list[Case], share: float, random: Random) -> list[Case]:
+    """Compiling the peers of every case takes an hour. A family keeps six large cases or more."""
+    large: dict[str, list[int]] = {}
+    for k, case in enumerate(cases):
+        if case.elements > report.SMALL:
+            large.setdefault(case.family, []).append(k)
+    kept = {
+        k
+        for group in large.values()
+        for k in random.sample(group, min(len(group), max(round(share * len(group)), 6)))
+    }
+    return [case for k, case in enumerate(cases) if k in kept or case.elements <= report.SMALL]
 
 
 def main() -> None:
@@ -24,6 +39,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes; 0 is the tuning set")
     parser.add_argument("--sweep", type=int, metavar="N", help="N cases from the whole surface")
+    parser.add_argument("--share", type=float, default=1, help="of each family's large cases")
     parser.add_argument("--scaling", action="store_true", help="only how costs grow with size")
     parser.add_argument("--seconds", type=float, default=0.25, help="for each pass of each case")
     parser.add_argument("--eager", action="store_true", help="only torch's eager forms as peers")
@@ -54,6 +70,7 @@ def main() -> None:
             f"{case.family} {case.name} {'large' if case.elements >= report.LARGE else 'small'}",
         )
     ]
+    cases = sample(cases, options.share, Random(options.seed))
     bandwidth = copy_bandwidth(options.device)
     setting = (
         f"`{shlex.join(['python', '-m', 'benchmarks', *sys.argv[1:]])}` with torch "

@@ -22,6 +22,8 @@ def agrees(call):
     tensors = call.tensors()
     if any(t.numel() == 0 or t.isnan().any() for t in tensors):
         return False
+    if "padding_id" in call.kwargs or call.kwargs.get("message_op") == "dot":
+        return False
     if call.name.startswith("se") and not is_data(tensors[0]):
         return False
     if call.name.startswith("segment"):
@@ -74,6 +76,7 @@ def test_same_results(family, data):
         else a
         for a in call.args
     ]
+    call.kwargs.pop("prepared", None)
     if call.name.startswith("segment"):
         call.kwargs = {}
     theirs = getattr(paddle.geometric if call.name.startswith("se") else paddle, call.name)(

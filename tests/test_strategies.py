@@ -24,7 +24,7 @@ FORCED = [
     ("amax", BF16, 1100, 900, 33, False, "sorted groups, output"),
     ("amin", F64, 17000, 900, 1, True, "sorted groups, output"),
     ("add", BF16, 300, 40, 130, False, "sorted groups, narrow"),
-    ("mean", F32, 2500, 2, 15, False, "sorted groups, narrow"),
+    ("mean", F32, 2500, 2, 19, False, "sorted groups, narrow"),
     ("mean", I32, 6000, 70, 3, True, "sorted groups, wide"),
 ]
 

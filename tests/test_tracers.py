@@ -130,7 +130,9 @@ def test_make_fx(case):
 @each(CASES)
 def test_jit_trace_is_refused(case):
     tensors = tuple(case.tensors(torch.float64))
-    with pytest.raises(NotImplementedError, match=rf"({case.name}|sort_ids): .*torch\.export"):
+    with pytest.raises(
+        NotImplementedError, match=rf"({case.name}|Segments|Graph): .*torch\.export"
+    ):
         torch.jit.trace(Module(case.function()), tensors)
     for op, args in operator_calls(case, "cpu").items():
         with pytest.raises(NotImplementedError, match=r"torch\.export"):

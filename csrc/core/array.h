@@ -23,14 +23,14 @@ struct Array {
   int64_t size(int64_t dim) const { return size_at(sizes, dim); }
   int64_t stride(int64_t dim) const { return size(dim) == 1 ? 0 : strides[dim]; }
 
-  Array narrowed(int64_t dim, int64_t start, int64_t length) const {
+  OUT_OF_LINE Array narrowed(int64_t dim, int64_t start, int64_t length) const {
     Array result = *this;
     if (size(dim) != 1) result.data += start * stride(dim), result.sizes[dim] = length;
     return result;
   }
 
   // With size 1 wherever it is expanded.
-  Array distinct() const {
+  OUT_OF_LINE Array distinct() const {
     Array result = *this;
     for (int64_t d = 0; d < rank(); ++d) {
       if (strides[d] == 0) result.sizes[d] = std::min<int64_t>(sizes[d], 1);
@@ -38,14 +38,14 @@ struct Array {
     return result;
   }
 
-  Array flipped(int64_t dim) const {
+  OUT_OF_LINE Array flipped(int64_t dim) const {
     if (size(dim) <= 1) return *this;
     return {data + (size(dim) - 1) * stride(dim), width, sizes,
             resized(strides, dim, -stride(dim))};
   }
 };
 
-inline Array contiguous_array(void* data, int64_t width, const Shape& sizes) {
+OUT_OF_LINE Array contiguous_array(void* data, int64_t width, const Shape& sizes) {
   Array array{static_cast<char*>(data), width, sizes, Shape(sizes.size())};
   uint64_t stride = width;  // may wrap, but only where a size is 0
   for (int64_t d = array.rank() - 1; d >= 0; --d) {
@@ -112,7 +112,7 @@ inline Operand through(const Array& array, const Index& index) { return {array, 
 
 // The shape of a loop over these operands.
 template <class Range = Operands>
-Shape loop_shape(const Range& operands) {
+OUT_OF_LINE Shape loop_shape(const Range& operands) {
   Shape shape;
   for (const auto& [array, index] : operands) {
     broadcast_into(shape, array->sizes, index ? index->dim : 0);

@@ -13,6 +13,13 @@ using torch::stable::Tensor;
 // An array together with the tensor that keeps its memory alive.
 struct Buffer : Array {
   Tensor tensor;
+
+  Buffer(Array array, Tensor tensor) : Array(std::move(array)), tensor(std::move(tensor)) {}
+  OUT_OF_LINE Buffer(const Buffer&) = default;
+  OUT_OF_LINE Buffer(Buffer&&) = default;
+  OUT_OF_LINE Buffer& operator=(const Buffer&) = default;
+  OUT_OF_LINE Buffer& operator=(Buffer&&) = default;
+  OUT_OF_LINE ~Buffer() = default;
 };
 
 // A tensor that is only read.

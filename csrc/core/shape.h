@@ -8,10 +8,15 @@
 #include <stdexcept>
 #include <vector>
 
+// For what sets a loop up. Inlined at each of its many uses, it would take a third of the build.
+#define OUT_OF_LINE [[gnu::noinline]] inline
+
 namespace paddle_ops {
 
+[[noreturn]] OUT_OF_LINE void refuse(const char* message) { throw std::invalid_argument(message); }
+
 inline void require(bool condition, const char* message) {
-  if (!condition) throw std::invalid_argument(message);
+  if (!condition) refuse(message);
 }
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
@@ -21,11 +26,15 @@ inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 class Shape {
  public:
   Shape() = default;
-  explicit Shape(int64_t rank, int64_t value = 0) : size_(rank) {
+  OUT_OF_LINE Shape(const Shape&) = default;
+  OUT_OF_LINE Shape(Shape&&) = default;
+  OUT_OF_LINE Shape& operator=(const Shape&) = default;
+  OUT_OF_LINE Shape& operator=(Shape&&) = default;
+  OUT_OF_LINE explicit Shape(int64_t rank, int64_t value = 0) : size_(rank) {
     if (rank > kInline) many_.resize(rank);
     std::fill_n(data(), rank, value);
   }
-  Shape(std::span<const int64_t> values) : Shape(values.size()) {
+  OUT_OF_LINE Shape(std::span<const int64_t> values) : Shape(values.size()) {
     std::ranges::copy(values, data());
   }
   Shape(const std::vector<int64_t>& values) : Shape(std::span(values)) {}
@@ -40,9 +49,9 @@ class Shape {
   // Negative positions count from the end.
   int64_t& operator[](int64_t d) { return data()[d < 0 ? d + size_ : d]; }
   int64_t operator[](int64_t d) const { return data()[d < 0 ? d + size_ : d]; }
-  bool operator==(const Shape& other) const { return std::ranges::equal(*this, other); }
+  OUT_OF_LINE bool operator==(const Shape& other) const { return std::ranges::equal(*this, other); }
 
-  void insert(int64_t place, int64_t value) {
+  OUT_OF_LINE void insert(int64_t place, int64_t value) {
     Shape longer(size_ + 1, value);
     std::copy(begin(), begin() + place, longer.data());
     std::copy(begin() + place, end(), longer.data() + place + 1);
@@ -58,7 +67,7 @@ class Shape {
   std::vector<int64_t> many_;
 };
 
-inline int64_t numel(const Shape& shape) {
+OUT_OF_LINE int64_t numel(const Shape& shape) {
   if (std::ranges::count(shape, 0)) return 0;
   int64_t total = 1;
   for (int64_t size : shape) {
@@ -71,13 +80,13 @@ inline int64_t size_at(const Shape& shape, int64_t dim) {
   return -dim > shape.size() ? 1 : shape[dim];
 }
 
-inline Shape resized(Shape shape, int64_t dim, int64_t size) {
+OUT_OF_LINE Shape resized(Shape shape, int64_t dim, int64_t size) {
   shape[dim] = size;
   return shape;
 }
 
 // Widens `shape` so that `other` broadcasts to it. Dimension `skip` of `other` is ignored.
-inline void broadcast_into(Shape& shape, const Shape& other, int64_t skip = 0) {
+OUT_OF_LINE void broadcast_into(Shape& shape, const Shape& other, int64_t skip = 0) {
   if (other.size() > shape.size()) {
     Shape padded(other.size(), 1);
     std::ranges::copy(shape, padded.data() + other.size() - shape.size());

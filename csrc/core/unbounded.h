@@ -4,6 +4,13 @@
 
 #include "core/exp_log.h"
 
+// The CPU seldom needs these, and inlined they are slow to compile.
+#ifdef __CUDACC__
+#define SELDOM ELEMENTWISE
+#else
+#define SELDOM [[gnu::noinline]] inline
+#endif
+
 namespace paddle_ops {
 
 // mantissa * 2^exponent, for a mantissa of double or Complex<double>.
@@ -19,7 +26,7 @@ struct alignas(16) Unbounded {
 
   Unbounded() = default;
   template <class T>
-  ELEMENTWISE explicit Unbounded(T x) : Unbounded(cast<M>(x), 0) {}
+  SELDOM explicit Unbounded(T x) : Unbounded(cast<M>(x), 0) {}
 
   // Brings the mantissa near 1.
   ELEMENTWISE Unbounded(M m, double e) {
@@ -32,7 +39,7 @@ struct alignas(16) Unbounded {
 
   // In two steps, since the power may be out of range when the result is not.
   template <class T>
-  ELEMENTWISE T rounded() const {
+  SELDOM T rounded() const {
     const double e = exponent > 2000 ? 2000 : exponent > -2000 ? exponent : -2000;
     const double half = e * 0.5 + F::kRounder - F::kRounder;
     return cast<T>(scaled(scaled(mantissa, power_of_two(half)), power_of_two(e - half)));
@@ -54,14 +61,14 @@ struct alignas(16) Unbounded {
 };
 
 template <class M>
-ELEMENTWISE Unbounded<M> times(Unbounded<M> a, Unbounded<M> b) {
+SELDOM Unbounded<M> times(Unbounded<M> a, Unbounded<M> b) {
   const bool absent = (a.is_absent() | b.is_absent()) & !is_nan(magnitude(a.mantissa)) &
                       !is_nan(magnitude(b.mantissa));
   return {either(absent, M{}, times(a.mantissa, b.mantissa)), a.exponent + b.exponent};
 }
 
 template <class M>
-ELEMENTWISE Unbounded<M> plus(Unbounded<M> a, Unbounded<M> b) {
+SELDOM Unbounded<M> plus(Unbounded<M> a, Unbounded<M> b) {
   const double e = a.exponent > b.exponent ? a.exponent : b.exponent;
   return {plus(a.mantissa_at(e), b.mantissa_at(e)), e};
 }

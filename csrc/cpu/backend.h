@@ -3,7 +3,7 @@
 
 #include "core/engine.h"
 #include "core/memory.h"
-#include "cpu/groups.h"
+#include "cpu/folds.h"
 #include "cpu/lanes.h"
 
 namespace paddle_ops {
@@ -57,16 +57,17 @@ void scan(const F& formula, Operands operands) {
 template <class C, class Term>
 void accumulate(const Term& term, Operands operands) {
   using F = Fold<C, Term>;
-  if constexpr (ParametersOf<Term>::kCount == 1 ||
-                (cpu::Loops<F>::kTuned && requires { Term::kMeetsAnyIndex; })) {
-    cpu::run_accumulate({cpu::loop_of(F{term}, cpu::Loops<F>::indexed)}, cpu::combiner_of<C>(),
-                        operands);
+  using T = cpu::StoredTerm<C, Term>;
+  const cpu::Combiner combiner = cpu::combiner_of<C>();
+  if constexpr (std::is_same_v<Term, Itself<T>>) {
+    cpu::run_accumulate({cpu::PlainFolds<C, T>::unsorted()}, combiner, operands);
+  } else if constexpr (ParametersOf<Term>::kCount == 1 ||
+                       (cpu::Loops<F>::kTuned && requires { Term::kMeetsAnyIndex; })) {
+    cpu::run_accumulate({cpu::loop_of(F{term}, cpu::Loops<F>::indexed)}, combiner, operands);
   } else {
-    using T = cpu::StoredTerm<C, Term>;
-    using Plain = Fold<C, Itself<T>>;
-    cpu::run_accumulate({cpu::loop_of(Plain{}, cpu::Loops<Plain>::indexed),
-                         cpu::loop_of(Store<T, Term>{term}), sizeof(T)},
-                        cpu::combiner_of<C>(), operands);
+    cpu::run_accumulate(
+        {cpu::PlainFolds<C, T>::unsorted(), cpu::loop_of(Store<T, Term>{term}), sizeof(T)},
+        combiner, operands);
   }
 }
 
@@ -80,7 +81,7 @@ void accumulate_groups(const Term& term, const GroupRange& range, Operands opera
   cpu::GroupLoops loops{&fold,
                         nullptr,
                         nullptr,
-                        cpu::GroupFolds<C, Itself<T>>::template run<false>,
+                        cpu::PlainFolds<C, T>::sorted(),
                         cpu::loop_of(store),
                         sizeof(T),
                         cpu::combiner_of<C>(),

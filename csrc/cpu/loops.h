@@ -38,8 +38,9 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
   using Element = std::remove_reference_t<std::tuple_element_t<0, std::tuple<Rest...>>>;
 
   // Loops for short rows and scattered ids are most of the build's time, so formulas on several
-  // operands get them only in float32 and float64.
-  static constexpr bool kTuned = std::is_floating_point_v<Element> || sizeof...(Rest) == 1;
+  // operands get them only in float32 and float64, and the slowest accumulators never do.
+  static constexpr bool kTuned = (std::is_floating_point_v<Element> || sizeof...(Rest) == 1) &&
+                                 !is_unbounded<First> && !std::is_same_v<First, int128_t>;
 
   INLINE static void along_row(const F& f, int64_t cols, First* first,
                                std::remove_reference_t<Rest>*... rest) {

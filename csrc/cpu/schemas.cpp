@@ -77,11 +77,10 @@ STABLE_TORCH_LIBRARY(paddle_ops, m) {
          "Tensor x, Tensor? x_index, Tensor? y, Tensor? y_index, Tensor? out_index, int axis, "
          "SymInt[] shape, str op, str reduce, ScalarType? dtype=None, Tensor? plan=None, "
          "Tensor? x_plan=None, Tensor? y_plan=None, Tensor? padding=None");
-  define(
-      "extreme_message",
-      "Tensor x, Tensor? x_index, Tensor? y, Tensor out_index, int axis, SymInt[] shape, str op, "
-      "str reduce, Tensor? plan, Tensor? x_plan, Tensor? padding",
-      two);
+  define("extreme_message",
+         "Tensor x, Tensor? x_index, Tensor? y, Tensor out_index, int axis, SymInt size, str op, "
+         "str reduce, Tensor? plan, Tensor? x_plan, Tensor? padding",
+         two);
   define(
       "winning_message",
       "Tensor x, Tensor? y, Tensor? src, Tensor dst, int axis, SymInt[] shape, str op, str ends, "

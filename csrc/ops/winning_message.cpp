@@ -51,7 +51,7 @@ struct DivisorSlope {
 // The result, in the arithmetic dtype, and how many messages tie with it (or 1).
 std::tuple<Tensor, Tensor> extreme_message(const Tensor& x_, const MaybeTensor& x_index,
                                            const MaybeTensor& y_, const Tensor& out_index,
-                                           int64_t axis, const Ints& shape, Text op_, Text reduce_,
+                                           int64_t axis, int64_t size, Text op_, Text reduce_,
                                            const MaybeTensor& plan, const MaybeTensor&,
                                            const MaybeTensor& padding) {
   const std::string op = take(op_), reduce = take(reduce_);
@@ -61,10 +61,12 @@ std::tuple<Tensor, Tensor> extreme_message(const Tensor& x_, const MaybeTensor& 
   require(reduce == "amax" || reduce == "amin", "the reduction is max or min");
   require(y_.has_value() == (op != "copy"), "y goes with every op but copy");
   require(!y_ || arithmetic_dtype(y_->scalar_type()) == dtype, "the operands' dtypes differ");
-  Side x(x_, x_index, "x_index", axis, shape.size());
-  Side y = y_ ? Side(*y_, {}, "", axis, shape.size()) : x;
+  Side x(x_, x_index, "x_index", axis, x_.dim());
+  Side y = y_ ? Side(*y_, {}, "", axis, x_.dim()) : x;
+  require(size >= 0, "a size is out of range");
+  const Index index = make_index(input(out_index), axis, x.array.sizes, false);
+  const Shape shape = resized(loop_shape({x, y, index.ids}), index.dim, size);
   const Edges edges(output(shape, dtype), {&x, &y}, out_index, axis, plan, padding);
-  require(!edges.sums_features(), "only add can reduce over features");
   const Buffer counts = output(shape, dtype);
   dispatch_some(dtype, [&]<std::floating_point T>() {
     const Constant<T> one(1);

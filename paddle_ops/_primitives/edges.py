@@ -76,8 +76,8 @@ class Edges(NamedTuple):
         index = self.ids.get(end)
         if index is None or self.plans.get(end) is not None or not torch.is_grad_enabled():
             return self.plans
-        if sum(ids is not None for ids in self.ids.values()) > 2:  # a plan goes with one more
-            return self.plans
+        if self.ids.get(EDGE) is not None and all(i is not None for i in self.ids.values()):
+            return self.plans  # a plan goes with one more index at most
         data = (x,) if y is None else (x, y)
         return {**self.plans, end: plan_for_derivatives(index, shape, self.axis, *data)}
 

@@ -132,7 +132,7 @@ class ExtremeMessage(Rule):
     @staticmethod
     def tangents(ctx: Context, call: Call, dx: Any, dy: Any) -> tuple[Tensor, None]:
         operands = Side(call.x, SOURCE), call.op, Side(call.y), dx, dy
-        to = DESTINATION, call.shape, call.result.dtype
+        to = DESTINATION, call.result.shape, call.result.dtype
         return push_forward(ctx, winning_edges(call, call.result), *operands, *to) / call.ties, None
 
 
@@ -141,7 +141,8 @@ def with_ties(call: Call) -> Call:
     if call.y_index is not None:
         raise NotImplementedError("a max or min of messages has no derivative with y_index")
     x, y = call.x.detach(), None if call.y is None else call.y.detach()
-    options = call.axis, call.shape, call.op, call.reduce, call.plan, call.x_plan, call.padding
+    size = call.shape[call.axis]
+    options = call.axis, size, call.op, call.reduce, call.plan, call.x_plan, call.padding
     best, ties = extreme_message(x, call.x_index, y, call.out_index, *options)
     return call._replace(result=best, ties=ties)
 

@@ -109,7 +109,7 @@ diagonal_scatter = declare(
     "diagonal_scatter", LIKE_X, x=MEMBERS, y=DIAGONAL, axis1=AXIS, axis2=AXIS, broadcasts=False
 )
 
-EDGES = {"x": cells("x_index"), "x_index": INDEX, "out_index": INDEX, "axis": AXIS, "shape": SHAPE}
+EDGES = {"x": cells("x_index"), "x_index": INDEX, "out_index": INDEX, "axis": AXIS}
 EDGES |= dict.fromkeys(("plan", "x_plan", "padding"), CONSTANT)
 message = declare(
     "message",
@@ -117,11 +117,12 @@ message = declare(
     **EDGES,
     y=cells("y_index"),
     y_index=INDEX,
+    shape=SHAPE,
     y_plan=CONSTANT,
     splits=sums,
 )
 BEST = result(cells("out_index"), dtype=lambda call: arithmetic_dtype(call.x.dtype))
-extreme_message = declare("extreme_message", (BEST, point(BEST)), **EDGES, y=MEMBERS)
+extreme_message = declare("extreme_message", (BEST, point(BEST)), **EDGES, y=MEMBERS, size=SIZE)
 
 
 def at_end(place: int) -> Array:

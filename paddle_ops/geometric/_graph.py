@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from paddle_ops._arguments import shape_of
+from paddle_ops._primitives.declaring import refuse_jit_trace
 from paddle_ops._primitives.edges import DESTINATION, SOURCE, Edges
 from paddle_ops._primitives.sizes import holds
-from paddle_ops._primitives.torch_internals import register_container
+from paddle_ops._primitives.torch_internals import is_jit_tracing, register_container
 from paddle_ops._public import public
 from paddle_ops.geometric._checks import Size, as_ids, as_size, check_rows
 from paddle_ops.geometric._ids import (
@@ -39,6 +40,8 @@ class Graph:
         *,
         padding_id: SupportsIndex | None = None,
     ) -> None:
+        if is_jit_tracing():
+            refuse_jit_trace("Graph")
         src = as_ids("src_index", src_index)
         dst = as_ids("dst_index", dst_index, src.shape[0], "src_index")
         padding_id = as_padding_id(padding_id)

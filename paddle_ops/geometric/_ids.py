@@ -6,11 +6,17 @@ import torch
 from torch import Tensor
 
 from paddle_ops._arguments import as_integer
+from paddle_ops._primitives.declaring import refuse_jit_trace
 from paddle_ops._primitives.edges import DESTINATION, NOTHING, Edges, Side
 from paddle_ops._primitives.operators import reduce, sort_ids
 from paddle_ops._primitives.plans import plan_dtype
 from paddle_ops._primitives.sizes import holds, known
-from paddle_ops._primitives.torch_internals import is_batched, is_eager, register_container
+from paddle_ops._primitives.torch_internals import (
+    is_batched,
+    is_eager,
+    is_jit_tracing,
+    register_container,
+)
 from paddle_ops.geometric._checks import Size, as_ids, as_size
 
 
@@ -28,6 +34,8 @@ def count_groups(ids: Tensor, padding: Tensor | None = None) -> int:
 
 
 def ids_of_offsets(offsets: Tensor, members: int | None = None) -> Tensor:
+    if is_jit_tracing():
+        refuse_jit_trace("from_offsets")
     offsets = as_ids("offsets", offsets)
     if not holds(offsets.shape[0] > 0):
         raise ValueError("offsets must start with 0, but is empty")
@@ -68,6 +76,8 @@ class Segments:
     def __init__(
         self, segment_ids: Tensor, out_size: Size = None, *, padding_id: SupportsIndex | None = None
     ) -> None:
+        if is_jit_tracing():
+            refuse_jit_trace("Segments")
         ids, padding_id = as_ids("segment_ids", segment_ids), as_padding_id(padding_id)
         padding = flag_padding(ids, padding_id)
         size = count_groups(ids, padding) if out_size is None else as_size("out_size", out_size)

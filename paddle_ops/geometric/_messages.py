@@ -58,7 +58,7 @@ def reduce_edges(
     # Counting the ties now saves the derivative a pass. Unsorted segments have a quicker one.
     selects = kind in ("amax", "amin") and (src is not None or plan is not None)
     if selects and x.is_floating_point() and is_differentiated([x, y]) and not is_exporting_onnx():
-        options = axis, shape, op, kind, plan, x_plan, padding
+        options = axis, shape[axis], op, kind, plan, x_plan, padding
         return extreme_message(x, src, y, dst, *options)[0].to(x.dtype)
     return message(
         x, src, y, None, dst, axis, shape, op, kind, plan=plan, x_plan=x_plan, padding=padding
