@@ -16,6 +16,7 @@ from paddle_ops._primitives.torch_internals import (
     constant_when_compiled,
     is_differentiated,
     is_eager,
+    is_exporting,
     is_wrapper,
     shares_storage,
 )
@@ -83,7 +84,7 @@ def is_writable(target: Tensor) -> bool:
         return False
     if is_eager():
         return not (target.is_conj() or target.is_neg())
-    return torch.compiler.is_dynamo_compiling() and not torch.compiler.is_exporting()
+    return torch.compiler.is_dynamo_compiling() and not is_exporting()
 
 
 def write(

@@ -8,7 +8,7 @@ from torch import Tensor
 from paddle_ops._arguments import as_axis, as_integer, check_tensor, same_dtype, shape_of
 from paddle_ops._primitives import operators
 from paddle_ops._primitives.onnx_forms import export_form
-from paddle_ops._primitives.sizes import same_shape
+from paddle_ops._primitives.sizes import larger, same_shape, smaller
 from paddle_ops._primitives.torch_internals import is_exporting_onnx, viewed_tensors
 from paddle_ops._public import public
 
@@ -53,7 +53,7 @@ def diagonal_scatter(
     sizes = x.shape
     rows, columns = sizes[first] + min(shift, 0), sizes[second] - max(shift, 0)
     shape = [size for d, size in enumerate(sizes) if d != first and d != second]
-    shape.append(torch.sym_max(torch.sym_min(rows, columns), 0))
+    shape.append(larger(smaller(rows, columns), 0))
     if not same_shape(y.shape, shape):
         raise ValueError(
             f"y must have shape {shape}, that of the diagonal of x of shape {shape_of(x)}, "

@@ -8,7 +8,7 @@ from torch import Tensor
 from paddle_ops._arguments import INTEGERS, check_reducible, check_tensor, shape_of
 from paddle_ops._numbers import Number, as_number, number_as_tensor, range_of
 from paddle_ops._primitives import operators
-from paddle_ops._primitives.sizes import broadcast_shape
+from paddle_ops._primitives.sizes import broadcast_shape, larger, smaller
 from paddle_ops._primitives.torch_internals import is_eager
 from paddle_ops._public import public
 from paddle_ops._writing import write_out
@@ -51,7 +51,7 @@ def _converted(
         x = x.item()
     if dtype in INTEGERS:
         low, high = range_of(dtype)
-        x = torch.sym_max(x, low) if largest else torch.sym_min(x, high)
+        x = larger(x, low) if largest else smaller(x, high)
     return number_as_tensor(name, x, dtype, device)
 
 

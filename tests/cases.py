@@ -273,6 +273,9 @@ def each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.label)
 
 
+needs_jit_trace = pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch has dropped it")
+
+
 def is_data(tensor):
     return tensor.is_floating_point() or tensor.is_complex()
 

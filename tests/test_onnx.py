@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 import torch
-from cases import CASES, Module, assert_close, is_data, supports
+from cases import CASES, Module, assert_close, is_data, needs_jit_trace, supports
 
 import paddle_ops
 
@@ -150,6 +150,7 @@ def test_wide_integer_never_wraps():
         run(x, torch.tensor(256))
 
 
+@needs_jit_trace
 def test_the_old_exporter_is_refused():
     model = Module(lambda x, i: paddle_ops.index_add_(x + 1, i, 0, x))
     with pytest.raises(NotImplementedError, match=r"index_add_: .*torch\.export"):

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from cases import CASES, Module, assert_close, assert_equal, each, operator_calls
+from cases import CASES, Module, assert_close, assert_equal, each, needs_jit_trace, operator_calls
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import paddle_ops as P
@@ -126,6 +126,7 @@ def test_make_fx(case):
     assert_close(graph(*others), case.expected(others).value())
 
 
+@needs_jit_trace
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @each(CASES)
 def test_jit_trace_is_refused(case):

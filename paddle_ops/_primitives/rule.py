@@ -16,7 +16,6 @@ from paddle_ops._primitives.roles import CONSTANT, NEED, Array, Call
 from paddle_ops._primitives.torch_internals import (
     below_autograd,
     one_level_of,
-    run_directly,
     set_forward_mode,
 )
 
@@ -123,7 +122,6 @@ def register(rule: type[Rule]) -> type[Rule]:
 
     for method in (forward, backward, jvp):
         setattr(rule, method.__name__, staticmethod(method))
-    run_directly(rule)
     if not in_place:
         operator.apply = one_level_of(rule)
     return rule

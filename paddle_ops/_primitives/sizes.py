@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from paddle_ops._primitives.torch_internals import check_at_run_time
 
@@ -31,6 +31,15 @@ def holds(condition: Any) -> bool:
         return False
     check_at_run_time(condition)
     return True
+
+
+def larger(a: Any, b: Any) -> Any:
+    """The max, without a guard. Dynamo gives that for the built-in; in torch 2.11, only for it."""
+    return max(a, b) if is_dynamo_compiling() or type(a) is type(b) is int else torch.sym_max(a, b)
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return min(a, b) if is_dynamo_compiling() or type(a) is type(b) is int else torch.sym_min(a, b)
 
 
 def same_shape(a: Shape, b: Shape) -> bool:

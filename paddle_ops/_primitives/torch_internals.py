@@ -1,5 +1,6 @@
 """Every private name of torch that we use, and what they tell of the mode that a call runs in."""
 
+import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
 from torch.utils import _pytree
 
@@ -82,6 +84,11 @@ def is_exporting_onnx() -> bool:
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()  # its import is slow
 
 
+@constant_when_compiled  # in torch 2.11, Dynamo's own answer is always yes
+def is_exporting() -> bool:
+    return torch.compiler.is_exporting()
+
+
 def shares_storage(a: Tensor, b: Tensor) -> bool:
     return bool(torch._C._is_alias_of(a, b))  # type: ignore[attr-defined]
 
@@ -122,14 +129,14 @@ def kernel_of(op: Any) -> Callable[..., Any]:
     return op._op
 
 
-def one_level_of(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+@functools.cache
+def one_level_of(function: Any) -> Callable[..., Any]:
     """`apply` for one level of differentiation, as in a kernel: torch.func has done its part."""
-    return super(torch.autograd.Function, function).apply  # type: ignore[misc]
-
-
-def run_directly(function: Any) -> None:
-    """Lets the engine call `backward` itself, without looking it up each time."""
-    function._backward_cls.apply = function.backward
+    names = "forward", "backward", "jvp", "_compiled_autograd_key"
+    methods = {name: staticmethod(getattr(function, name)) for name in names}
+    twin: Any = type(function.__name__, (_SingleLevelFunction,), methods)
+    twin._backward_cls.apply = function.backward  # or the engine would look it up each time
+    return twin.apply
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from torch import Tensor
 from paddle_ops._arguments import shape_of
 from paddle_ops._primitives.declaring import refuse_jit_trace
 from paddle_ops._primitives.edges import DESTINATION, SOURCE, Edges
-from paddle_ops._primitives.sizes import holds
+from paddle_ops._primitives.sizes import holds, larger
 from paddle_ops._primitives.torch_internals import is_jit_tracing, register_container
 from paddle_ops._public import public
 from paddle_ops.geometric._checks import Size, as_ids, as_size, check_rows
@@ -71,7 +71,7 @@ class Graph:
         dst = ids_of_offsets(offsets, src.shape[0])
         destinations = offsets.shape[0] - 1
         if sources is None:
-            sources = torch.sym_max(count_groups(src), destinations)
+            sources = larger(count_groups(src), destinations)
         return cls(src, dst, (sources, destinations))
 
     @property

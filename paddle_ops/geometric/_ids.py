@@ -10,7 +10,7 @@ from paddle_ops._primitives.declaring import refuse_jit_trace
 from paddle_ops._primitives.edges import DESTINATION, NOTHING, Edges, Side
 from paddle_ops._primitives.operators import reduce, sort_ids
 from paddle_ops._primitives.plans import plan_dtype
-from paddle_ops._primitives.sizes import holds, known
+from paddle_ops._primitives.sizes import holds, known, larger
 from paddle_ops._primitives.torch_internals import (
     is_batched,
     is_eager,
@@ -30,7 +30,7 @@ def count_groups(ids: Tensor, padding: Tensor | None = None) -> int:
         ids = ids.masked_fill(padding, -1)
     if not is_eager():  # a graph may be run on no ids
         ids = torch.cat([ids, ids.new_full([1], -1)])
-    return torch.sym_max(reduce(ids, [0], "amax").item() + 1, 0)
+    return larger(reduce(ids, [0], "amax").item() + 1, 0)
 
 
 def ids_of_offsets(offsets: Tensor, members: int | None = None) -> Tensor:
