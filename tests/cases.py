@@ -300,6 +300,11 @@ def assert_equal(actual, expected):
     assert_close(actual, expected, rtol=0, atol=0)
 
 
+def divisible(cotangent, expected):
+    """A multiple whose shares in a mean or among ties are exact, if the dtype can hold it."""
+    return cotangent if cotangent.itemsize == 2 else cotangent * getattr(expected, "sharers", 1)
+
+
 def check_against_oracle(function, tensors, expected):
     """Compares the value and, where there are any, the gradients."""
     call, leaves = of_data(function, tensors)
@@ -308,6 +313,7 @@ def check_against_oracle(function, tensors, expected):
     if not (leaves and is_data(result)):
         return
     cotangent = Data().make(result.shape, result.dtype, torch.Generator().manual_seed(0), False)
+    cotangent = divisible(cotangent, expected)
     actual = torch.autograd.grad(result, leaves, cotangent.to(result.device))
     assert_close(list(actual), expected.gradients(cotangent)[: len(actual)])
 

@@ -1,5 +1,5 @@
-import contextlib
 import os
+from random import Random
 
 # Threads that spin while they wait starve the other test processes. OpenMP reads this on import.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
@@ -7,24 +7,10 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 import pytest
 import torch
 
-with contextlib.suppress(ImportError):  # only the property tests need it
-    from hypothesis import HealthCheck, Phase, settings
-
-    # Examples are seeds, which do not shrink.
-    _base = settings(
-        deadline=None,
-        database=None,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    settings.register_profile("quick", _base, max_examples=80, derandomize=True)
-    settings.register_profile("brief", _base, max_examples=30, derandomize=True)
-    settings.register_profile("long", _base, max_examples=600)  # --hypothesis-profile=long
-    settings.load_profile("quick")
-
 
 def pytest_addoption(parser):
     parser.addoption("--cuda-on-host", action="store_true", help="see tools/sanitize")
+    parser.addoption("--draws", type=int, default=80, help="random calls in each property test")
 
 
 def pytest_generate_tests(metafunc):
@@ -50,6 +36,12 @@ def uses_atomics(request, device):
 @pytest.fixture
 def tensor(device):
     return lambda data, dtype=torch.float64: torch.tensor(data, dtype=dtype, device=device)
+
+
+@pytest.fixture
+def draws(request):
+    """Sources of randomness that follow from the test's name alone, so every run is the same."""
+    return [Random(f"{request.node.name} {k}") for k in range(request.config.getoption("--draws"))]
 
 
 @pytest.fixture(autouse=True)

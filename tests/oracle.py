@@ -66,6 +66,14 @@ class Expected:
             return [before[i] * after[i + 1] for i in range(len(terms))]
         return [1 / len(terms) if self.kind == "mean" else 1 for _ in terms]
 
+    @property
+    def sharers(self):
+        """How many elements share the gradient of each result element."""
+        if self.kind not in ("mean", "amax", "amin"):
+            return 1
+        slopes = (self._slopes([self.numbers[p] for p in group]) for group in self.groups)
+        return torch.tensor([sum(map(bool, each)) for each in slopes]).long().reshape(self.shape)
+
     def value(self):
         values = [self._value([self.numbers[p] for p in group]) for group in self.groups]
         if is_exact(self.dtype):
@@ -294,22 +302,34 @@ def combine(op, x, y, dtype, matters=True):
     return messages.to(dtype).long() if is_exact(dtype) else messages
 
 
+def received(messages_of, kind, dst, size, *inputs):
+    formula = Formula(lambda *t: reduce_groups(kind, messages_of(*t), dst, size), *inputs)
+    messages = messages_of(*formula.leaves).detach()
+    if kind in ("max", "min"):
+        shares = (messages == formula.result[dst]) | messages.isnan()
+    else:
+        shares = torch.full(messages.shape, kind == "mean")
+    formula.sharers = reduce_groups("sum", shares.long(), dst, size).clamp_min(1)
+    return formula
+
+
 def send_u_recv(x, src_index, dst_index, reduce_op="sum", out_size=None):
     size, src = len(x) if out_size is None else out_size, src_index.cpu()
-    return Formula(lambda x: reduce_groups(reduce_op, x[src], dst_index, size), x)
+    return received(lambda x: x[src], reduce_op, dst_index.cpu(), size, x)
 
 
 def send_ue_recv(x, y, src_index, dst_index, message_op="add", reduce_op="sum", out_size=None):
-    size, src, dtype = len(x) if out_size is None else out_size, src_index.cpu(), x.dtype
+    size, dtype = len(x) if out_size is None else out_size, x.dtype
+    src, dst = src_index.cpu(), dst_index.cpu()
 
-    def function(x, y):
+    def messages_of(x, y):
         messages = combine(message_op, x[src], y, dtype)
-        if reduce_op in ("max", "min"):
-            best = reduce_groups(reduce_op, messages, dst_index, size)[dst_index.cpu()]
-            messages = combine(message_op, x[src], y, dtype, (messages == best) | messages.isnan())
-        return reduce_groups(reduce_op, messages, dst_index, size)
+        if reduce_op not in ("max", "min"):
+            return messages
+        best = reduce_groups(reduce_op, messages, dst, size)[dst]
+        return combine(message_op, x[src], y, dtype, (messages == best) | messages.isnan())
 
-    return Formula(function, x, y)
+    return received(messages_of, reduce_op, dst, size, x, y)
 
 
 def send_uv(x, y, src_index, dst_index, message_op="add"):
@@ -336,6 +356,8 @@ class WithoutPadding:
             expected(name, *args, **kwargs),
             name in ("send_uv", "segment_softmax"),
         )
+
+        self.sharers = getattr(self.inner, "sharers", 1)
 
     def padded(self, members):
         zeros = members.new_zeros(with_size(members.shape, self.axis, self.length))

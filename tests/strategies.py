@@ -2,12 +2,10 @@
 
 import math
 from dataclasses import dataclass, field
-from random import Random
 
 import oracle
 import torch
 from cases import DTYPES, SCATTER_REDUCTIONS, call_named, supports
-from hypothesis import strategies as st
 
 SIZES = [0, 1, 2, 3, 4, 5, 8, 15, 17, 31, 33, 64, 67, 130, 300, 1030, 4100, 17000, 70001]
 LAYOUTS = ["contiguous", "contiguous", "permuted", "stepped", "expanded", "offset"]
@@ -279,7 +277,9 @@ FAMILIES = [put_along_axis, take_along_axis, index_select, index_add, reduction,
 FAMILIES += [diagonals, segments, messages]
 
 
-def calls(family, limit, numbers="exact", dtypes=DTYPES):
-    """Calls with up to about `limit` elements."""
-    seeds = st.integers(0, 2**32)
-    return seeds.map(lambda seed: family(Maker(Random(seed), limit, numbers, dtypes)))
+def calls(family, draws, limit, numbers="exact", dtypes=DTYPES):
+    """A call with up to about `limit` elements for each of `draws`."""
+    for random in draws:
+        call = family(Maker(random, limit, numbers, dtypes))
+        print(call)  # the last line of a failing test's output
+        yield call

@@ -8,8 +8,6 @@ import pytest
 import strategies
 import torch
 from cases import assert_close, is_data, of_data
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
 with mock.patch.dict(os.environ):  # the import sets OMP_NUM_THREADS
     paddle = pytest.importorskip("paddle")
@@ -63,29 +61,31 @@ def gradients_agree(call):
 
 
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
-@given(data=st.data())
-def test_same_results(family, data):
-    call = data.draw(strategies.calls(family, limit=2000, dtypes=DTYPES))
-    assume(agrees(call))
-    function, leaves = of_data(call, call.tensors())
-    ours = function(*leaves)
+def test_same_results(family, draws):
+    paddle.base.core.set_num_threads(1)  # on several, its max of messages is a data race
+    compared = 0
+    for call in filter(agrees, strategies.calls(family, 4 * draws, 2000, dtypes=DTYPES)):
+        compared += 1
+        function, leaves = of_data(call, call.tensors())
+        ours = function(*leaves)
 
-    args = [
-        paddle.to_tensor(np.array(a.numpy(), order="C"), stop_gradient=not is_data(a))
-        if isinstance(a, torch.Tensor)
-        else a
-        for a in call.args
-    ]
-    call.kwargs.pop("prepared", None)
-    if call.name.startswith("segment"):
-        call.kwargs = {}
-    theirs = getattr(paddle.geometric if call.name.startswith("se") else paddle, call.name)(
-        *args, **call.kwargs
-    )
-    assert_close(ours.detach(), torch.tensor(theirs.numpy()))
+        args = [
+            paddle.to_tensor(np.array(a.numpy(), order="C"), stop_gradient=not is_data(a))
+            if isinstance(a, torch.Tensor)
+            else a
+            for a in call.args
+        ]
+        call.kwargs.pop("prepared", None)
+        if call.name.startswith("segment"):
+            call.kwargs = {}
+        theirs = getattr(paddle.geometric if call.name.startswith("se") else paddle, call.name)(
+            *args, **call.kwargs
+        )
+        assert_close(ours.detach(), torch.tensor(theirs.numpy()))
 
-    negative = any(not is_data(t) and (t < 0).any() for t in call.tensors())
-    if leaves and gradients_agree(call) and not negative:
-        inputs = [a for a in args if isinstance(a, paddle.Tensor) and not a.stop_gradient]
-        expected = [torch.tensor(g.numpy()) for g in paddle.grad(theirs.sum(), inputs)]
-        assert_close(list(torch.autograd.grad(ours.sum(), leaves)), expected)
+        negative = any(not is_data(t) and (t < 0).any() for t in call.tensors())
+        if leaves and gradients_agree(call) and not negative:
+            inputs = [a for a in args if isinstance(a, paddle.Tensor) and not a.stop_gradient]
+            expected = [torch.tensor(g.numpy()) for g in paddle.grad(theirs.sum(), inputs)]
+            assert_close(list(torch.autograd.grad(ours.sum(), leaves)), expected)
+    assert compared

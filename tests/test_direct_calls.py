@@ -5,7 +5,6 @@ import random
 import pytest
 import torch
 from cases import DIFFERENTIABLE, DTYPES, each, operator_calls
-from hypothesis import settings
 
 WORDS = ["assign", "add", "sub", "mul", "div", "mean", "amax", "all", "copy", "select", "nonsense"]
 
@@ -43,11 +42,11 @@ def spoiled(argument, draw):
 
 
 @each(DIFFERENTIABLE)
-def test_spoiled_arguments(case):
+def test_spoiled_arguments(case, draws):
     draw, refused = random.Random(case.label), 0
     calls = operator_calls(case, "cpu")
     for op, original in calls.items():
-        for _ in range(settings.default.max_examples // 2):
+        for _ in range(len(draws) // 2):
             args = [a.detach().clone() if isinstance(a, torch.Tensor) else a for a in original]
             for k in draw.sample(range(len(args)), k=draw.randint(1, 2)):
                 args[k] = spoiled(args[k], draw)

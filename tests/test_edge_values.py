@@ -16,13 +16,12 @@ from cases import (
     INTEGERS,
     assert_close,
     assert_equal,
+    divisible,
     gradient,
     is_data,
     of_data,
     put,
 )
-from hypothesis import given
-from hypothesis import strategies as st
 from torch.func import jacfwd, jacrev, jvp, vjp
 
 import paddle_ops
@@ -276,18 +275,20 @@ def assert_same(actual, expected):
 
 
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
-@given(data=st.data())
-def test_random_calls_on_edge_values(family, device, data):
+def test_random_calls_on_edge_values(family, device, draws):
     dtypes = [*FLOATING, *INTEGERS, torch.bool]
-    call = data.draw(strategies.calls(family, 300, "edges", dtypes))
-    function, leaves = of_data(call, call.tensors(device))
-    result, expected = function(*leaves), call.expected()
-    assert_same(result, expected.value())
-    if leaves and is_data(result):
-        maker = strategies.Maker(Random(0), 0, "edges", [])
-        cotangent = maker.data(list(result.shape), result.dtype, "cotangent")
-        actual = torch.autograd.grad(result, leaves, cotangent.to(device))
-        for ours, right in zip(actual, expected.gradients(cotangent), strict=False):
-            if call.kwargs.get("message_op") == "div":  # inf - inf or not, by the order of the sum
-                ours, right = (t.where(t.isfinite(), nan) for t in (ours, right))
-            assert_same(ours, right)
+    for call in strategies.calls(family, draws, 300, "edges", dtypes):
+        function, leaves = of_data(call, call.tensors(device))
+        result, expected = function(*leaves), call.expected()
+        assert_same(result, expected.value())
+        if leaves and is_data(result):
+            maker = strategies.Maker(Random(0), 0, "edges", [])
+            cotangent = maker.data(list(result.shape), result.dtype, "cotangent")
+            cotangent = divisible(cotangent, expected)
+            actual = torch.autograd.grad(result, leaves, cotangent.to(device))
+            for ours, right in zip(actual, expected.gradients(cotangent), strict=False):
+                if (
+                    call.kwargs.get("message_op") == "div"
+                ):  # inf - inf or not, by the order of the sum
+                    ours, right = (t.where(t.isfinite(), nan) for t in (ours, right))
+                assert_same(ours, right)

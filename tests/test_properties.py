@@ -14,16 +14,19 @@ from cases import (
     is_data,
     of_data,
 )
-from hypothesis import given
-from hypothesis import strategies as st
 
 families = pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
 
 
 @families
-@given(data=st.data())
-def test_values_and_gradients(family, device, data):
-    call = data.draw(strategies.calls(family, limit=75_000))
+def test_values_and_gradients(family, device, draws):
+    for call in strategies.calls(family, draws, limit=75_000):
+        check_against_oracle(call, call.tensors(device), call.expected())
+
+
+def test_a_thousand_tied_messages_from_one_source(device):
+    call = strategies.messages(strategies.Maker(Random(1069), 75_000, "exact", DTYPES))
+    assert call.kwargs["reduce_op"] == "max" and call.args[2].unique().numel() == 1
     check_against_oracle(call, call.tensors(device), call.expected())
 
 
@@ -47,31 +50,33 @@ def test_work_in_slabs():
 
 
 @families
-@given(data=st.data())
-def test_forward_mode_is_the_transpose_of_reverse_mode(family, device, data):
-    call = data.draw(strategies.calls(family, 75_000, dtypes=[torch.float64]))
-    tensors = [t.double().nan_to_num(0, 5, -5) if is_data(t) else t for t in call.tensors(device)]
-    function, leaves = of_data(call, tensors)
-    result = function(*leaves)
-    if not is_data(result):
-        return
-    tangents = [torch.randn_like(t) for t in leaves]
-    cotangent = torch.randn_like(result)
-    gradients = torch.autograd.grad(result, leaves, cotangent)
-    dense = tuple(t.detach().contiguous() for t in leaves)  # a dual tensor cannot overlap itself
-    tangent = torch.func.jvp(function, dense, tuple(tangents))[1]
-    expected = sum((g * t).sum() for g, t in zip(gradients, tangents, strict=True))
-    assert_close((tangent * cotangent).sum(), expected)
+def test_forward_mode_is_the_transpose_of_reverse_mode(family, device, draws):
+    for call in strategies.calls(family, draws, 75_000, dtypes=[torch.float64]):
+        tensors = [
+            t.double().nan_to_num(0, 5, -5) if is_data(t) else t for t in call.tensors(device)
+        ]
+        function, leaves = of_data(call, tensors)
+        result = function(*leaves)
+        if not is_data(result):
+            continue
+        tangents = [torch.randn_like(t) for t in leaves]
+        cotangent = torch.randn_like(result)
+        gradients = torch.autograd.grad(result, leaves, cotangent)
+        dense = tuple(
+            t.detach().contiguous() for t in leaves
+        )  # a dual tensor cannot overlap itself
+        tangent = torch.func.jvp(function, dense, tuple(tangents))[1]
+        expected = sum((g * t).sum() for g, t in zip(gradients, tangents, strict=True))
+        assert_close((tangent * cotangent).sum(), expected)
 
 
 @pytest.mark.parametrize("family", [strategies.put_along_axis, strategies.index_add])
-@given(data=st.data())
-def test_in_place_gives_the_same_bits(family, device, data):
-    call = data.draw(strategies.calls(family, limit=300_000, numbers="rough"))
-    target, *rest = call.tensors(device)
-    torch.use_deterministic_algorithms(True)  # the `device` fixture turns it off again
-    expected = call(target, *rest)
-    if 0 in target.stride():
-        target = target.contiguous()
-    assert call(target, *rest, name=call.name + "_") is target
-    assert_equal(target, expected)
+def test_in_place_gives_the_same_bits(family, device, draws):
+    for call in strategies.calls(family, draws, limit=300_000, numbers="rough"):
+        target, *rest = call.tensors(device)
+        torch.use_deterministic_algorithms(True)  # the `device` fixture turns it off again
+        expected = call(target, *rest)
+        if 0 in target.stride():
+            target = target.contiguous()
+        assert call(target, *rest, name=call.name + "_") is target
+        assert_equal(target, expected)

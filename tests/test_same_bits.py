@@ -11,36 +11,32 @@ import pytest
 import strategies
 import torch
 from cases import DTYPES, assert_equal, bits, is_data, up_to_second_order
-from hypothesis import given
-from hypothesis import strategies as st
 
 from paddle_ops._library import SIMD_LEVEL
 
 
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
-@given(data=st.data())
-def test_any_number_of_threads(family, data):
-    call = data.draw(strategies.calls(family, limit=600_000, numbers="rough"))
-    torch.set_num_threads(1)
-    expected = up_to_second_order(call)
-    torch.set_num_threads(data.draw(st.sampled_from([2, 3, 7])))
-    for actual, wanted in zip(up_to_second_order(call), expected, strict=True):
-        assert_equal(bits(actual), bits(wanted))
+def test_any_number_of_threads(family, draws):
+    for call in strategies.calls(family, draws, limit=600_000, numbers="rough"):
+        torch.set_num_threads(1)
+        expected = up_to_second_order(call)
+        torch.set_num_threads(draws[0].choice([2, 3, 7]))
+        for actual, wanted in zip(up_to_second_order(call), expected, strict=True):
+            assert_equal(bits(actual), bits(wanted))
 
 
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
-@given(data=st.data())
-def test_every_run(family, device, uses_atomics, data):
-    call = data.draw(strategies.calls(family, limit=75_000, numbers="rough"))
-    if uses_atomics and any(not is_data(t) for t in call.tensors()[1:]):
-        # Sums through an index may vary then, but never in double precision.
-        call.args = [
-            a.to(oracle.wide(a.dtype)) if isinstance(a, torch.Tensor) and is_data(a) else a
-            for a in call.args
-        ]
-    runs = [up_to_second_order(call, device) for _ in range(2)]
-    for first, second in zip(*runs, strict=True):
-        assert_equal(bits(first), bits(second))
+def test_every_run(family, device, uses_atomics, draws):
+    for call in strategies.calls(family, draws, limit=75_000, numbers="rough"):
+        if uses_atomics and any(not is_data(t) for t in call.tensors()[1:]):
+            # Sums through an index may vary then, but never in double precision.
+            call.args = [
+                a.to(oracle.wide(a.dtype)) if isinstance(a, torch.Tensor) and is_data(a) else a
+                for a in call.args
+            ]
+        runs = [up_to_second_order(call, device) for _ in range(2)]
+        for first, second in zip(*runs, strict=True):
+            assert_equal(bits(first), bits(second))
 
 
 def digests():
