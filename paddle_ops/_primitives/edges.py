@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from paddle_ops._primitives.operators import gather_vjp, message, winning_message
-from paddle_ops._primitives.plans import group_sizes, plan_for_derivatives
-from paddle_ops._primitives.sizes import Shape, resized
+from paddle_ops._primitives.plans import group_sizes, may_plan, plan_for_derivatives
+from paddle_ops._primitives.sizes import Shape, broadcast_shape, resized
 
 # An array has a row for each source, each destination or each edge, whichever index it has there.
 SOURCE, DESTINATION, EDGE = "s", "d", "e"
@@ -49,10 +49,25 @@ class Edges(NamedTuple):
     ) -> Tensor:
         """The messages x op y, reduced into an array of this shape at an end."""
         ids, plans = self.ids, self.with_plan(end, shape, x.array, y.array)
-        if self.winners is not None:
-            graph = ids[SOURCE], ids[DESTINATION], self.axis, shape, op, x.end + y.end + end, dtype
-            rest = plans.get(SOURCE), plans.get(DESTINATION), self.padding, *self.winners
-            return winning_message(x.array, y.array, *graph, *rest)
+        if (winners := self.winners) is not None:
+            return winning_message(
+                x.array,
+                y.array,
+                src=ids[SOURCE],
+                dst=ids[DESTINATION],
+                axis=self.axis,
+                shape=shape,
+                op=op,
+                ends=x.end + y.end + end,
+                dtype=dtype,
+                src_plan=plans.get(SOURCE),
+                dst_plan=plans.get(DESTINATION),
+                padding=self.padding,
+                at_x=winners.x,
+                at_y=winners.y,
+                best=winners.best,
+                at_op=winners.op,
+            )
         y_end = "" if y.array is None else y.end
         return message(
             x.array,
@@ -74,7 +89,7 @@ class Edges(NamedTuple):
     def with_plan(self, end: str, shape: Shape, x: Tensor, y: Tensor | None) -> dict[str, Any]:
         """The plans, with one for this end too if a later derivative can use it."""
         index = self.ids.get(end)
-        if index is None or self.plans.get(end) is not None or not torch.is_grad_enabled():
+        if index is None or self.plans.get(end) is not None or not may_plan(index):
             return self.plans
         if self.ids.get(EDGE) is not None and all(i is not None for i in self.ids.values()):
             return self.plans  # a plan goes with one more index at most
@@ -85,7 +100,7 @@ class Edges(NamedTuple):
         """x op y, in y's shape or x's if that is larger, for two arrays at one end."""
         alone = Edges(self.axis, {}, {}, self.padding if self.ids.get(end) is None else None)
         return alone.send(
-            Side(x), op, Side(y), EDGE, torch.broadcast_shapes(x.shape, y.shape), x.dtype
+            Side(x), op, Side(y), EDGE, broadcast_shape(x.shape, y.shape) or [], x.dtype
         )
 
     def degrees(self, end: str, like: Tensor) -> Tensor:

@@ -9,13 +9,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_compiling
 
 from paddle_ops._primitives.broadcasting import broadcast_axes, or_zeros
 from paddle_ops._primitives.dtypes import arithmetic_dtype, widened
 from paddle_ops._primitives.edges import DESTINATION, EDGE, NOTHING, SOURCE, Edges, Side, Winners
-from paddle_ops._primitives.operators import extreme_message, message, scatter_vjp, winning_message
+from paddle_ops._primitives.operators import (
+    extreme_message,
+    gather,
+    message,
+    scatter_vjp,
+    winning_message,
+)
 from paddle_ops._primitives.roles import Call
 from paddle_ops._primitives.rule import Context, Gradients, Rule, register
+from paddle_ops._primitives.sizes import resized
 from paddle_ops._primitives.torch_internals import is_last_derivative
 
 SELECTS = ("amax", "amin")
@@ -142,8 +150,8 @@ def with_ties(call: Call) -> Call:
         raise NotImplementedError("a max or min of messages has no derivative with y_index")
     x, y = call.x.detach(), None if call.y is None else call.y.detach()
     size = call.shape[call.axis]
-    options = call.axis, size, call.op, call.reduce, call.plan, call.x_plan, call.padding
-    best, ties = extreme_message(x, call.x_index, y, call.out_index, *options)
+    names = "x_index", "out_index", "axis", "op", "reduce", "plan", "x_plan", "padding"
+    best, ties = extreme_message(x, y=y, size=size, **{n: getattr(call, n) for n in names})
     return call._replace(result=best, ties=ties)
 
 
@@ -154,6 +162,14 @@ def segment_gradient(call: Call, grad: Tensor) -> Tensor:
     return scatter_vjp(
         grad, call.out_index, *point, call.axis, call.reduce, **options, plan=call.plan
     )[1]
+
+
+def is_plain_sum(ctx: Context, call: Call) -> bool:
+    """Whether a call only adds whole rows through an index, so that its transpose is a gather."""
+    if call.out_index is None or call.dtype is not None or call.out_index.ndim != 1:
+        return False
+    rows = resized(call.shape, call.axis, call.out_index.shape[0])
+    return type(call.out_index) is Tensor and not is_compiling() and list(ctx.shapes[0]) == rows
 
 
 @register
@@ -169,6 +185,8 @@ class Message(Rule):
     @staticmethod
     def gradients(ctx: Context, call: Call, grad: Tensor) -> Gradients:
         is_segment = call.op == "copy" and call.x_index is None and call.padding is None
+        if call.reduce == "add" and is_segment and is_plain_sum(ctx, call):
+            return (gather(grad, call.out_index, call.axis, call.plan),)
         if call.reduce != "add" and is_segment and call.dtype is None:
             shares = segment_gradient(call, grad)
             if not broadcast_axes(ctx.shapes[0], shares.shape):  # else they would be rounded twice

@@ -3,14 +3,14 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 from torch.compiler import is_compiling
 
 from paddle_ops._primitives.operators import sort_ids
 from paddle_ops._primitives.sizes import Shape
 from paddle_ops._primitives.torch_internals import is_plain_reverse_mode
 
-FEW_IDS = 256  # no kernel sorts fewer, so they need not be asked
+FEW_IDS = 1024  # a plan for fewer saves less than it costs to ask the kernel
 
 
 def plan_dtype(*sizes: int) -> torch.dtype:
@@ -18,12 +18,20 @@ def plan_dtype(*sizes: int) -> torch.dtype:
     return torch.int32 if is_compiling() or max(sizes) < 2**31 - 1 else torch.int64
 
 
+def may_plan(index: Tensor) -> bool:
+    """The quickest part of `plan_for_derivatives`."""
+    if not is_grad_enabled() or is_compiling():
+        return False
+    return type(index) is Tensor and index.numel() >= FEW_IDS
+
+
 def plan_for_derivatives(
     index: Tensor, cells: Shape, axis: int, *data: Tensor, signed: bool = False
 ) -> Tensor | None:
     """The plan that a fold into these cells would make, if the derivative of `data` can use it."""
-    if is_compiling() or type(index) is not Tensor or (count := index.numel()) < FEW_IDS:
+    if not may_plan(index):
         return None
+    count = index.numel()
     if not ((index.ndim == 1 or index.shape[axis] == count) and is_plain_reverse_mode(*data)):
         return None
     ids, size, row = index.flatten(), cells[axis], math.prod(cells[axis:][1:])

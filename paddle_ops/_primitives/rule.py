@@ -1,9 +1,7 @@
 """The base of every operator's derivatives."""
 
-import functools
 from collections import namedtuple
-from collections.abc import Callable, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -11,7 +9,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from paddle_ops._primitives.broadcasting import sum_to
-from paddle_ops._primitives.declaring import OPERATORS
+from paddle_ops._primitives.declaring import OPERATORS, Operator
 from paddle_ops._primitives.roles import CONSTANT, NEED, Array, Call
 from paddle_ops._primitives.torch_internals import (
     below_autograd,
@@ -21,6 +19,7 @@ from paddle_ops._primitives.torch_internals import (
 
 Context = Any  # torch's class for `ctx` declares neither its own attributes nor ours
 Gradients = Sequence[Tensor | None]
+RESULTS = ("result", "ties")
 
 
 class Rule(torch.autograd.Function):
@@ -45,67 +44,96 @@ class Rule(torch.autograd.Function):
         return ()
 
 
+# Written out for each rule, like an operator's caller, since loops over the arguments would take
+# longer than a small kernel does.
+_METHODS = """
+def forward(ctx, {inputs} args, modes):
+    {arguments} = args
+    if in_place:
+        in_place(args[0], *args)
+        ctx.mark_dirty(results := args[0])
+    elif modes is None:
+        with below_autograd():
+            results = kernel(*args)
+    else:  # `apply` turns both modes off, but outer transforms need them as they were
+        with below_autograd(), torch.set_grad_enabled(modes[0]), set_forward_mode(modes[1]):
+            results = kernel(*args)
+    {results} = results
+    kept = keeps(new(Named, args))
+    ctx.to_save = ctx.saved_for_forward = ({saved})
+    ctx.options, ctx.shapes, ctx.dtypes = ({options}), ({shapes}), ({dtypes})
+    ctx.materialize_grads = False
+    {marks}
+    return results
+
+def call_with(ctx, saved):
+    ({tensors}), ({options}) = saved, ctx.options
+    return new(Named, ({fields}))
+
+def backward(ctx, *grads):
+    wanted = ctx.needs_input_grad
+    if (grads[0] is None and grads[-1] is None) or not ({any_wanted}):
+        return (None,) * len(wanted)
+    found, shapes = gradients(ctx, call_with(ctx, ctx.saved_tensors), *grads), ctx.shapes
+    return ({summed} {nones})
+"""
+
+
+def listed(pattern: str, items: Iterable[Any]) -> str:
+    return "".join(f"{pattern.format(item)}, " for item in items)
+
+
+def source_of(operator: Operator) -> tuple[str, list[str]]:
+    """A rule's methods, and the fields of the `call` that they hand to it."""
+    roles, data, places = operator.roles, operator.data, range(len(operator.data))
+    # A linear map may have another operator's result as an argument.
+    results = ["_" * (name in roles) + name for name in RESULTS[: len(operator.results)]]
+    fields = list(dict.fromkeys([*operator.names, *RESULTS]))
+    always = [
+        name
+        for name, role in roles.items()
+        if name not in data and (isinstance(role, Array) or role == CONSTANT)
+    ]
+    optional = [*data, *(name for name in results if name in RESULTS)]
+    options = [name for name in operator.names if name not in always + data]
+    needs = [name for name in roles if roles[name] == NEED] or ["True"] * len(results)
+    constants = [
+        f"([] if {need} else [{name}])" if role.kind == "data" else f"[{name}]"
+        for name, role, need in zip(results, operator.results, needs, strict=True)
+    ]
+    summed = "sum_to(found[{0}], shapes[{0}]) if wanted[{0}] and found[{0}] is not None else None"
+    source = _METHODS.format(
+        inputs=listed("_{}_input", operator.inputs),
+        arguments=listed("{}", operator.names),
+        results=", ".join(results),
+        saved=listed("{}", always) + listed("{0} if '{0}' in kept else None", optional),
+        tensors=listed("{}", always + optional),
+        options=listed("{}", options),
+        shapes=listed("None if {0} is None else {0}.shape", data),
+        dtypes=listed("None if {0} is None else {0}.dtype", data),
+        marks=f"ctx.mark_non_differentiable(*{' + '.join(constants)})" * (len(results) > 1),
+        fields=listed("{}", (n if n in always + optional + options else None for n in fields)),
+        any_wanted=" or ".join(f"wanted[{k}]" for k in places),
+        summed=listed(summed, places),
+        nones="None, " * (len(operator.inputs) - len(data) + 2),
+    )
+    return source, fields
+
+
 def register(rule: type[Rule]) -> type[Rule]:
     """Gives a rule the methods that torch calls, and makes it its operator's."""
     operator = OPERATORS[rule.operator]
-    roles, kernel, count = operator.roles, operator.kernel, len(operator.data)
-    names = list(dict.fromkeys([*operator.names, "result", "ties"]))
-    named: Any = namedtuple(operator.name, names)  # type: ignore[misc]
-    place = {name: k for k, name in enumerate(names)}
-    tensors = {"result", "ties"} | {
-        n for n, role in roles.items() if isinstance(role, Array) or role == CONSTANT
+    source, fields = source_of(operator)
+    needs = [name for name, role in operator.roles.items() if role == NEED]
+    scope: dict[str, Any] = {
+        "Named": namedtuple(operator.name, fields),
+        "new": tuple.__new__,
+        "kernel": operator.kernel,
+        **{name: getattr(rule, name) for name in ("keeps", "gradients", "in_place")},
+        **{"sum_to": sum_to, "below_autograd": below_autograd},
+        **{"torch": torch, "set_forward_mode": set_forward_mode, "__name__": __name__},
     }
-    constants = tuple(n for n in operator.names if n in tensors and n not in operator.data)
-    needs = [place[name] for name in roles if roles[name] == NEED]
-    without_tensors = itemgetter(*(-1 if name in tensors else place[name] for name in names))
-    has_ties = operator.results[-1].kind == "point"  # a second result, which has no derivative
-    nones = (None,) * (len(operator.inputs) + 2)
-    keeps, gradients, in_place = rule.keeps, rule.gradients, rule.in_place
-
-    @functools.cache
-    def places_of(kept: tuple[str, ...]) -> tuple[int, ...]:
-        return tuple(place[name] for name in constants + kept)
-
-    def forward(ctx: Context, *inputs: Any) -> Any:
-        args, modes = inputs[-2:]
-        if in_place:
-            in_place(args[0], *args)
-            ctx.mark_dirty(result := args[0])
-        elif modes is None:
-            with below_autograd():
-                result = kernel(*args)
-        else:  # `apply` turns both modes off, but outer transforms need them as they were
-            with below_autograd(), torch.set_grad_enabled(modes[0]), set_forward_mode(modes[1]):
-                result = kernel(*args)
-        everything = (*args, *result, None) if has_ties else (*args, result, None, None)
-        ctx.call = without_tensors(everything)
-        ctx.kept = kept = places_of(keeps(tuple.__new__(named, args)))
-        ctx.to_save = ctx.saved_for_forward = tuple(map(everything.__getitem__, kept))
-        ctx.shapes = [t if t is None else t.shape for t in inputs[:count]]
-        ctx.dtypes = [t if t is None else t.dtype for t in inputs[:count]]
-        ctx.materialize_grads = False
-        if has_ties:
-            ctx.mark_non_differentiable(result[1])
-        if needs and not (args[needs[0]] and args[needs[1]]):
-            unwanted = (r for r, k in zip(result, needs, strict=True) if not args[k])
-            ctx.mark_non_differentiable(*unwanted)
-        return result
-
-    def call_with(ctx: Context, saved: Sequence[Any]) -> Call:
-        values = list(ctx.call)
-        for n, k in enumerate(ctx.kept):
-            values[k] = saved[n]
-        return named(*values)
-
-    def backward(ctx: Context, *grads: Tensor | None) -> Gradients:
-        wanted = ctx.needs_input_grad
-        if (grads[0] is None and grads[-1] is None) or True not in wanted[:count]:
-            return nones
-        result: list[Any] = list(nones)
-        for k, gradient in enumerate(gradients(ctx, call_with(ctx, ctx.saved_tensors), *grads)):
-            if gradient is not None and wanted[k]:
-                result[k] = sum_to(gradient, ctx.shapes[k])
-        return tuple(result)
+    exec(source, scope)
 
     def jvp(ctx: Context, *tangents: Tensor | None) -> Any:
         with set_forward_mode(True):
@@ -113,15 +141,14 @@ def register(rule: type[Rule]) -> type[Rule]:
             saved = [
                 t if t is None else forward_ad.unpack_dual(t, level=0)[0] for t in ctx.saved_tensors
             ]
-            result = rule.tangents(ctx, call_with(ctx, saved), *tangents[:count])
-        return (
-            tuple(r if ctx.call[k] else None for r, k in zip(result, needs, strict=True))
-            if needs
-            else result
-        )
+            call = scope["call_with"](ctx, saved)
+            result = rule.tangents(ctx, call, *tangents[: len(operator.data)])
+        if not needs:
+            return result
+        return tuple(r if getattr(call, n) else None for r, n in zip(result, needs, strict=True))
 
-    for method in (forward, backward, jvp):
+    for method in (scope["forward"], scope["backward"], jvp):
         setattr(rule, method.__name__, staticmethod(method))
-    if not in_place:
+    if not rule.in_place:
         operator.apply = one_level_of(rule)
     return rule

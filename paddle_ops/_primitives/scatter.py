@@ -36,9 +36,8 @@ class Scatter(Rule):
     @staticmethod
     def gradients(ctx: Context, call: Call, grad: Tensor) -> Gradients:
         if call.reduce == "add" and call.include_self and call.alpha == 1 and call.scale is None:
-            return grad, gather(grad, call.index, call.axis, call.plan) if ctx.needs_input_grad[
-                1
-            ] else None
+            need_values = ctx.needs_input_grad[1]
+            return grad, gather(grad, call.index, call.axis, call.plan) if need_values else None
         if call.reduce != "mul":
             return OF_SCATTER.gradients(ctx, call, grad)
         factors = without_named(call, call.x, 1), call.values

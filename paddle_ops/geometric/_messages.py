@@ -47,12 +47,8 @@ def reduce_edges(
     edges: Edges, x: Tensor, y: Tensor | None, op: str, kind: str, shape: Shape
 ) -> Tensor:
     """The messages x[source] op y, reduced at their destinations."""
-    src, dst, axis, padding = (
-        edges.ids.get(SOURCE),
-        edges.ids[DESTINATION],
-        edges.axis,
-        edges.padding,
-    )
+    axis, ids, _, padding, _ = edges
+    src, dst = ids.get(SOURCE), ids[DESTINATION]
     plans = edges.with_plan(DESTINATION, shape, x, y)
     plan, x_plan = plans.get(DESTINATION), plans.get(SOURCE)
     # Counting the ties now saves the derivative a pass. Unsorted segments have a quicker one.

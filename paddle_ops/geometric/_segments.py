@@ -24,9 +24,8 @@ def _groups(data: Tensor, ids: Ids, out_size: Size, axis: SupportsIndex) -> tupl
     size = None if out_size is None else as_size("out_size", out_size)
     if not isinstance(ids, Segments):
         ids = as_ids("segment_ids", ids, data.shape[axis], "data along the axis")
-        return Edges(axis, {DESTINATION: ids}, {}, None), count_groups(
-            ids
-        ) if size is None else size
+        size = count_groups(ids) if size is None else size
+        return Edges(axis, {DESTINATION: ids}, {}, None), size
     if not holds(data.shape[axis] == ids._ids.shape[0]):
         raise ValueError(
             f"data of shape {shape_of(data)} must have, along the axis, the length of {ids}"
