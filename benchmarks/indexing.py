@@ -150,6 +150,8 @@ def scatter_peers(p: Problem, reduce: str, include_self: bool, end: str) -> dict
 def scatter(p: Problem, operation: str, include_self: bool, in_place: bool) -> Case:
     def inputs() -> list[Tensor]:
         x, values = (data(s, p.dtype, operation == "mul") for s in (p.cells, p.members))
+        if operation in ("amax", "amin") and not include_self:
+            x = x + 100  # torch gives a wrong gradient where it ties with the result
         return [x, p.index(), values]
 
     end = "_" * in_place

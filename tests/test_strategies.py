@@ -16,15 +16,16 @@ FORCED = [
     ("add", F32, 100, 10, 3, False, "as given, output"),
     ("add", BF16, 100, 10, 3, False, "as given, narrow"),
     ("add", F32, 3000, 2, 3, False, "as given, wide"),
+    ("add", F32, 2000, 10, 40, False, "as given, output"),
     ("mean", F32, 100, 10, 1, False, "as given, tally"),
     ("add", BF16, 10, 100, 3, False, "named cells, narrow"),
     ("mean", I32, 10, 100, 3, False, "named cells, wide"),
     ("assign", F32, 100, 10, 3, False, "last members, output"),
-    ("add", F32, 2500, 2, 17, False, "sorted groups, output"),
+    ("add", F32, 2500, 2, 33, False, "sorted groups, output"),
     ("amax", BF16, 1100, 900, 33, False, "sorted groups, output"),
     ("amin", F64, 17000, 900, 1, True, "sorted groups, output"),
     ("add", BF16, 300, 40, 130, False, "sorted groups, narrow"),
-    ("mean", F32, 2500, 2, 19, False, "sorted groups, narrow"),
+    ("mean", F32, 2500, 2, 35, False, "sorted groups, narrow"),
     ("mean", I32, 6000, 70, 3, True, "sorted groups, wide"),
 ]
 

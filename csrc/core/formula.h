@@ -5,6 +5,7 @@
 // A term of several operands may ask a back end for its quickest loops, at the cost of build time:
 // with `kIsCommon` for those over sorted groups, with `kHasWeights` too if its last operand is
 // often one value for a whole row, and with `kMeetsAnyIndex` for the other loops through an index.
+// `kIsProduct` says that it is x * y, for which there are loops over the heads of attention.
 //
 // This file has the tools to inspect formulas, and those that several operators share.
 #pragma once

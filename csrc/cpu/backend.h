@@ -3,6 +3,7 @@
 
 #include "core/engine.h"
 #include "core/memory.h"
+#include "cpu/dots.h"
 #include "cpu/folds.h"
 #include "cpu/lanes.h"
 
@@ -15,9 +16,10 @@ namespace cpu {
 // The loops of a reduction.
 struct Reduction {
   Combiner combiner;
-  Loop into_row;  // folds each column into one accumulator
-  Loop into_one;  // folds each row into one accumulator
-  Loop finish;    // (output, accumulator)
+  Loop into_row;        // folds each column into one accumulator
+  Loop into_one;        // folds each row into one accumulator
+  Loop finish;          // (output, accumulator)
+  Dots dots = nullptr;  // all of those at once, where the layout suits it
 };
 
 // The loops of a scatter. With `terms`, that loop first turns a block's inputs into one operand.
@@ -90,9 +92,14 @@ void accumulate_groups(const Term& term, const GroupRange& range, Operands opera
     loops.fused = loops.plain;
   } else if constexpr (requires { Term::kIsCommon; } && std::is_same_v<C, Add<Result>> &&
                        std::is_floating_point_v<typename cpu::Loops<Fold<C, Term>>::Element>) {
-    loops.fused = cpu::GroupFolds<C, Term>::template run<false>;
+    loops.fused = cpu::GroupFolds<C, Term>::template run<1>;
     if constexpr (requires { Term::kHasWeights; })
-      loops.weighted = cpu::GroupFolds<C, Term>::template run<true>;
+      loops.weighted = cpu::GroupFolds<C, Term>::template run<cpu::kWholeRow>;
+    if constexpr (requires { Term::kIsProduct; } && std::is_same_v<Result, float>) {
+      [&]<size_t... I>(std::index_sequence<I...>) {
+        ((loops.by_heads[I] = cpu::GroupFolds<C, Term>::template run<cpu::kHeadWidths[I]>), ...);
+      }(std::make_index_sequence<std::size(cpu::kHeadWidths)>());
+    }
   }
   cpu::run_accumulate_groups(loops, range, operands, if_empty);
 }
@@ -106,9 +113,14 @@ template <class C, class Term, class Finish>
 void reduce(const Term& term, const Finish& finish, Operands operands) {
   using Folds = cpu::Folds<C, Term>;
   const Fold<C, Term> fold{term};
-  cpu::run_reduce({cpu::combiner_of<C>(), cpu::loop_of(fold, Folds::into_row),
-                   cpu::loop_of(fold, Folds::into_one), cpu::loop_of(finish)},
-                  operands);
+  cpu::Reduction loops{cpu::combiner_of<C>(), cpu::loop_of(fold, Folds::into_row),
+                       cpu::loop_of(fold, Folds::into_one), cpu::loop_of(finish)};
+  using T = ResultOf<Term>;
+  if constexpr (requires { Term::kIsProduct; } && std::is_floating_point_v<T> &&
+                std::is_base_of_v<Add<double>, C> && std::is_same_v<Finish, Convert<T, double>>) {
+    loops.dots = cpu::dots<T>;
+  }
+  cpu::run_reduce(loops, operands);
 }
 
 }  // namespace paddle_ops

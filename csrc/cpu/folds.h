@@ -20,7 +20,7 @@ Loop PlainFolds<C, T>::unsorted() {
 
 template <class C, class T>
 GroupLoops::Run PlainFolds<C, T>::sorted() {
-  return GroupFolds<C, Itself<T>>::template run<false>;
+  return GroupFolds<C, Itself<T>>::template run<1>;
 }
 
 #define ORDERED_FOLDS(X, T) X(Add<T>, T) X(Max<T>, T) X(Min<T>, T)

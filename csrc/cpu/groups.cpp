@@ -53,6 +53,20 @@ struct Layout {
            (cols.size == 1 || cols.stride[k] == nest.slot[k].width);
   }
 
+  // Makes one row of several, if they lie end to end and the last operand has a weight for each.
+  bool join_heads() {
+    const int last = nest.operands - 1;
+    const auto heads = std::ranges::find_if(nest.dims, [&](const Nest::Dim& dim) {
+      bool joins = dim.stride[last] == nest.slot[last].width;
+      for (int k = 0; k < last; ++k) joins &= dim.stride[k] == cols.size * cols.stride[k];
+      return joins;
+    });
+    if (heads == nest.dims.end()) return false;
+    cols.size *= heads->size;
+    nest.dims.erase(heads);
+    return true;
+  }
+
   const GroupRange& range;
   Source source[Nest::kMaxSlots];
   int64_t jump[Nest::kMaxSlots];
@@ -163,6 +177,16 @@ class Members {
     return {dense.data, 0, dense.col_stride, dense.row_stride, memory_.counting};
   }
 
+  // Columns [c, c + cols) of operand `k`, or its one weight, staged if it is in half precision.
+  Patch widened(int k, char* start, int64_t c, int64_t cols) const {
+    const Nest::Slot& slot = layout_.nest.slot[k];
+    const Patch own = patch(k, start, c);
+    if (slot.stored == Stored::kAsIs) return own;
+    const Patch dense = buffer(k, own.col_stride ? cols : 1, sizeof(float));
+    load_patch(dense, own, count, own.col_stride ? cols : 1, slot);
+    return with_ids(dense);
+  }
+
   // Applies a formula to columns [c, c + cols). With `result`, that stands in for operand 0.
   void apply(const Loop& loop, char* const* starts, int64_t c, int64_t cols,
              const Patch* result) const {
@@ -219,19 +243,28 @@ int64_t staged_members(const Layout& layout, int64_t width) {
 
 class GroupFold {
  public:
-  GroupFold(const GroupLoops& loops, const Layout& layout, const void* if_empty)
+  GroupFold(const GroupLoops& loops, Layout& layout, const void* if_empty)
       : loops_(loops), layout_(layout), if_empty_(if_empty) {
-    const int last = layout.nest.operands - 1;
+    const Nest& nest = layout.nest;
+    const int last = nest.operands - 1;
+    const auto is_row = [&](int k) {
+      return layout.cols.size == 1 || layout.cols.stride[k] == nest.slot[k].width;
+    };
     bool has_rows = true;
-    for (int k = 1; k < last; ++k) has_rows &= layout.has_rows(k);
-    const bool is_weight =
-        layout.nest.slot[last].stored == Stored::kAsIs && layout.cols.stride[last] == 0;
-    direct_ = !has_rows               ? nullptr
-              : layout.has_rows(last) ? loops.fused
-              : is_weight             ? loops.weighted
-                                      : nullptr;
-    most_ = direct_ ? std::clamp<int64_t>(kCachedElements / layout.nest.numel, 64, kMostMembers)
-                    : staged_members(layout, loops.term_width);
+    for (int k = 1; k <= last; ++k) {
+      has_rows &= k == last || is_row(k);
+      widens_ |= nest.slot[k].stored != Stored::kAsIs;
+    }
+    if (has_rows && is_row(last)) {
+      direct_ = loops.fused;
+    } else if (has_rows && layout.cols.stride[last] == 0) {
+      const int64_t width = std::ranges::find(kHeadWidths, layout.cols.size) - kHeadWidths;
+      const bool has_loop = width < std::ssize(kHeadWidths) && loops.by_heads[width] && !widens_;
+      direct_ = has_loop && layout.join_heads() ? loops.by_heads[width] : loops.weighted;
+    }
+    most_ = direct_ && !widens_
+                ? std::clamp<int64_t>(kCachedElements / nest.numel, 64, kMostMembers)
+                : staged_members(layout, loops.term_width);
   }
 
   void run() const {
@@ -264,7 +297,7 @@ class GroupFold {
                          operands,
                          chunk ? loops_.combiner.identity : if_empty_,
                          resumes};
-        if (direct_) {
+        if (direct_ && !widens_) {
           for (int k = 1; k < layout_.nest.operands; ++k)
             operands[k - 1] = members.patch(k, starts[k], 0);
           return direct_(loops_.formula, block);
@@ -272,6 +305,12 @@ class GroupFold {
         for (int64_t c = 0; c < cols; c += kStagedCols) {
           block.cols = std::min(kStagedCols, cols - c);
           block.cells.data = cells + c * width;
+          if (direct_) {
+            for (int k = 1; k < layout_.nest.operands; ++k)
+              operands[k - 1] = members.widened(k, starts[k], c, block.cols);
+            direct_(loops_.formula, block);
+            continue;
+          }
           const Patch terms = members.buffer(0, block.cols, loops_.term_width);
           if (members.count) members.apply(loops_.terms, starts, c, block.cols, &terms);
           operands[0] = members.with_ids(terms);
@@ -309,7 +348,8 @@ class GroupFold {
   const GroupLoops& loops_;
   const Layout& layout_;
   const void* if_empty_;
-  GroupLoops::Run direct_;
+  GroupLoops::Run direct_ = nullptr;  // a loop that takes all the operands
+  bool widens_ = false;               // whether some are in half precision
   int64_t most_;
 };
 
@@ -324,7 +364,7 @@ int64_t group_at(const Sorted& sorted, int64_t weight) {
 
 void run_accumulate_groups(const GroupLoops& loops, const GroupRange& range, Operands operands,
                            const void* if_empty) {
-  const Layout layout(range, operands, true);
+  Layout layout(range, operands, true);
   if (layout.nest.numel) GroupFold(loops, layout, if_empty).run();
 }
 
@@ -356,7 +396,7 @@ void for_each_slab(const Index& index, const Sorted& sorted, int64_t row, const 
   const auto weight_of = [&](int64_t group) { return cpu::offset_of(sorted, group) + group; };
   const int64_t total = weight_of(sorted.groups());
   // Enough slabs to share out evenly, each long beside its set-up, yet in cache from pass to pass.
-  const int64_t elements = std::clamp<int64_t>(total * row / 16, 1 << 15, 1 << 18);
+  const int64_t elements = std::clamp<int64_t>(total * row / 8, 1 << 15, 1 << 19);
   const int64_t step = std::max<int64_t>(elements / row, 1);
   std::vector<Slab> slabs, hubs;
   for (int64_t first = 0, end; first < sorted.groups(); first = end) {

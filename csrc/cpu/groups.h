@@ -8,6 +8,8 @@ namespace paddle_ops::cpu {
 
 constexpr int64_t kAhead = 16;  // members; the ids of a block can be read this far past its end
 
+constexpr int kWholeRow = 0, kHeadWidths[] = {8, 16, 32};
+
 // Some groups side by side. Each operand has contiguous rows, and `ids` that say where they are.
 struct GroupBlock {
   Patch cells;
@@ -27,11 +29,11 @@ struct GroupFolds<C, Term, Parameters<T...>, std::index_sequence<I...>> {
   using Acc = typename C::Acc;
   using F = Fold<C, Term>;
 
-  // With kWeighted, each row of the last operand is one value.
-  template <bool kWeighted>
+  // Each value of the last operand serves kServes columns: 1, a head of them, or kWholeRow.
+  template <int kServes>
   static void run(const void* formula, const GroupBlock& block) {
-    from_column<kWeighted, std::min<int>(256 / sizeof(Acc), 64)>(*static_cast<const F*>(formula),
-                                                                 block, 0);
+    from_column<kServes, std::min<int>(256 / sizeof(Acc), 64)>(*static_cast<const F*>(formula),
+                                                               block, 0);
   }
 
  private:
@@ -41,56 +43,66 @@ struct GroupFolds<C, Term, Parameters<T...>, std::index_sequence<I...>> {
     return cols == 4 ? 3 : cols == 3 ? 2 : cols / 2;
   }
 
-  template <bool kWeighted, int kCols>
+  template <int kServes, int kCols>
   static void from_column(const F& f, const GroupBlock& block, int64_t c) {
-    for (; block.cols - c >= kCols; c += kCols) columns<kWeighted, kCols>(f, block, c);
-    if constexpr (kCols > 1) {
-      if (c < block.cols) from_column<kWeighted, narrower(kCols)>(f, block, c);
+    for (; block.cols - c >= kCols; c += kCols) columns<kServes, kCols>(f, block, c);
+    if constexpr (kCols > std::max(kServes, 1)) {
+      if (c < block.cols) from_column<kServes, narrower(kCols)>(f, block, c);
     }
   }
 
-  // Calls g(0) ... g(kCols - 1), in loops of one vector each, which can stay in a register.
-  template <int kCols, class G>
+  // Calls g(start, c) for each column start + c, in loops of one vector each, which can stay in a
+  // register.
+  template <int kServes, int kCols, class G>
   INLINE static void each_column(const G& g) {
-    constexpr int kStep = std::min<int>(kCols, 64 / std::min({sizeof(Acc), sizeof(T)...}));
+    constexpr int kStep = std::min<int>(
+        {kCols, 64 / std::min({sizeof(Acc), sizeof(T)...}), kServes > 1 ? kServes : kCols});
 #pragma GCC unroll 8
     for (int start = 0; start < kCols; start += kStep) {
       if constexpr (kCols < 4) {
-        for (int c = 0; c < kCols; ++c) g(c);
+        for (int c = 0; c < kCols; ++c) g(0, c);
       } else {
         INDEPENDENT
 #pragma GCC unroll 1
-        for (int c = 0; c < kStep; ++c) g(start + c);
+        for (int c = 0; c < kStep; ++c) g(start, c);
       }
     }
   }
 
-  template <bool kWeighted, int kCols>
-  [[gnu::noinline]] static void columns(const F f, const GroupBlock& block_, int64_t c) {
-    constexpr auto is_row = [](size_t i) { return !kWeighted || i + 1 < sizeof...(T); };
+  // Where operand `i` has the element for column start + c.
+  template <int kServes>
+  INLINE static constexpr int64_t place(size_t i, int64_t start, int c = 0) {
+    if (kServes == 1 || i + 1 < sizeof...(T)) return start + c;
+    return kServes == kWholeRow ? 0 : start / std::max(kServes, 1);
+  }
+
+  template <int kServes, int kCols>
+  [[gnu::noinline]] static void columns(const F f, const GroupBlock& block_, int64_t first) {
     const GroupBlock block = block_;
     const Patch members[] = {block.members[I]...};
-    const char* const starts[] = {members[I].data + is_row(I) * c * sizeof(T)...};
+    const char* const starts[] = {members[I].data + place<kServes>(I, first) * sizeof(T)...};
     const auto row = [&](size_t i, int64_t m) {
       return starts[i] + members[i].ids[m] * members[i].jump;
     };
     for (int64_t g = 0, m = 0; g < block.groups; ++g) {
       const int64_t end = block.ends[g];
-      Acc* const cell = as<Acc>(block.cells.data + g * block.cells.row_stride) + c;
+      Acc* const cell = as<Acc>(block.cells.data + g * block.cells.row_stride) + first;
       Acc acc[kCols];
       if (block.if_empty && (g || !block.resumes)) {
-        const Acc start = either(m == end, *static_cast<const Acc*>(block.if_empty), C::identity());
-        each_column<kCols>([&](int k) { acc[k] = start; });
+        const Acc value = either(m == end, *static_cast<const Acc*>(block.if_empty), C::identity());
+        each_column<kServes, kCols>([&](int start, int c) { acc[start + c] = value; });
       } else {
-        each_column<kCols>([&](int k) { acc[k] = cell[k]; });
+        each_column<kServes, kCols>([&](int start, int c) { acc[start + c] = cell[start + c]; });
       }
       for (; m < end; ++m) {
-        (prefetch(row(I, m + kAhead), is_row(I) ? kCols * sizeof(T) : 1), ...);
+        (prefetch(row(I, m + kAhead), std::max<int64_t>(place<kServes>(I, kCols) * sizeof(T), 1)),
+         ...);
         const char* const rows[] = {row(I, m)...};
-        each_column<kCols>(
-            [&](int k) { f(acc[k], reinterpret_cast<const T*>(rows[I])[is_row(I) * k]...); });
+        each_column<kServes, kCols>([&](int start, int c) {
+          f(acc[start + c], reinterpret_cast<const T*>(rows[I])[place<kServes>(I, start, c)]...);
+        });
       }
-      each_column<kCols>([&](int k) { cell[k] = acc[k]; });
+      each_column<kServes, kCols>([&](int start, int c) { cell[start + c] = acc[start + c]; });
     }
   }
 };
@@ -123,6 +135,7 @@ struct GroupLoops {
   int64_t term_width;
   Combiner combiner;
   void (*join)(char*, const char*, int64_t, int64_t, int64_t, bool);
+  Run by_heads[std::size(kHeadWidths)] = {};
 };
 
 }  // namespace paddle_ops::cpu

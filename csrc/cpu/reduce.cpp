@@ -173,10 +173,47 @@ class Reducer {
   int64_t run_, slabs_, cells_, chunks_;
 };
 
+// Whether each result is a short sum over elements that lie side by side in both operands.
+bool has_short_runs(const Grid& grid) {
+  const Nest::Dim& run = grid.dims[0];
+  const auto is_folded = [](const Nest::Dim& dim) { return dim.folded(); };
+  bool suits = run.folded() && run.size <= kShortSum &&
+               std::none_of(grid.dims.begin() + 1, grid.dims.end(), is_folded);
+  for (int k = 1; k < grid.operands; ++k)
+    suits &= run.stride[k] == grid.slot[k].width && !grid.is_scattered(k);
+  return suits;
+}
+
+// All the runs of a row are done together, so that the row is fetched once.
+void run_dots(Dots dots, Grid& grid) {
+  const int64_t length = grid.dims[0].size;
+  const Nest::Dim next = grid.dims[1];
+  bool joins = grid.dims.size() > 2 && next.stride[0] == grid.slot[0].width &&
+               next.size * length <= kBufferElements;
+  for (int k = 1; k < grid.slots; ++k) joins &= next.stride[k] == length * grid.dims[0].stride[k];
+  if (joins) {
+    grid.dims[0].size *= next.size;
+    grid.dims.erase(grid.dims.begin() + 1);
+    grid.order.pop_back();
+  }
+  grid.cut(grid.needs_staging(1) ? kBufferElements : 4 * kDirectBlock, kBufferElements);
+  parallel(grid.blocks(), grid.numel, [&](int64_t begin, int64_t end) {
+    Block block(grid);
+    Patch patches[Nest::kMaxSlots];
+    for (int64_t b = begin; b < end; ++b) {
+      block.seek(b);
+      patches[0] = block.patch(0);
+      block.stage(patches, 1, 0, Block::Need::kContiguousRows);
+      dots(patches, block.rows, block.cols / length, length);
+    }
+  });
+}
+
 }  // namespace
 
 void run_reduce(const Reduction& reduction, Operands operands) {
   Grid grid(operands, 1);
+  if (grid.numel && reduction.dots && has_short_runs(grid)) return run_dots(reduction.dots, grid);
   if (grid.numel) return Reducer(reduction, grid).run();
   const Array identity{static_cast<char*>(const_cast<void*>(reduction.combiner.identity)),
                        reduction.combiner.width,

@@ -97,7 +97,7 @@ STABLE_TORCH_LIBRARY(paddle_ops, m) {
   define("first_winner", "Tensor x, Tensor result, Tensor index, int axis");
 
   // Questions about a call, which no graph holds.
-  define("_would_sort", "Tensor ids, int size, int row", "bool");
+  define("_would_sort", "Tensor ids, int size, int row, bool gathers", "bool");
   define("_strategy", "Tensor x, Tensor index, Tensor values, int axis, str reduce", "str");
 }
 

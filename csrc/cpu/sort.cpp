@@ -176,10 +176,16 @@ void sort(const Sorted& out, const Index& index, const Array* others, const Arra
   });
 }
 
-bool sorting_pays(const Index& index, int64_t row) {
+bool sorting_pays(const Index& index, int64_t row, bool gathers) {
   // A sort costs about as much as adding a row this long to a cell that is out of the L1 cache.
   constexpr int64_t kLongRow = 16;
-  return row >= kLongRow && index.length() * row >= 2 * cpu::kGrain;
+  if (index.length() * row < 2 * cpu::kGrain) return false;
+  if (gathers) return row >= kLongRow;
+  // Members that lie in order are read as a stream, which a sort gives up. With this many for each
+  // cell, the cells are few enough to stay in cache; with more than kShortSum they would be wide.
+  constexpr int64_t kManyMembers = 64;
+  const int64_t members = index.length() / index.size;
+  return row >= 2 * kLongRow && (members < kManyMembers || members > kShortSum);
 }
 
 }  // namespace paddle_ops

@@ -123,7 +123,7 @@ void start_cells(const Array& cells, const GroupRange& range, const Array& named
 
 bool ascends(const Index&) { return false; }  // looking would synchronise
 
-bool sorting_pays(const Index& index, int64_t row) {
+bool sorting_pays(const Index& index, int64_t row, bool) {
   return index.size > 1 && cuda::prefers_sort(index, index.length() * row);
 }
 

@@ -52,10 +52,10 @@ Tensor sort_ids(const Tensor& ids_, int64_t size, const MaybeTensor& others_,
 }
 
 // Whether a fold of rows this long would sort these ids, so that a plan is worth handing on.
-bool would_sort(const Tensor& ids, int64_t size, int64_t row) {
+bool would_sort(const Tensor& ids, int64_t size, int64_t row, bool gathers) {
   const DeviceScope scope(ids);
   const Groups groups(input(ids), 0, std::vector{size, row});
-  return groups.wants_sort() && !ascends(groups.index);
+  return groups.wants_sort(gathers) && !ascends(groups.index);
 }
 
 }  // namespace
@@ -145,7 +145,7 @@ void Groups::sort_if_it_pays(const Index* other, bool by_position) {
   // Below this, finding the groups of ids that ascend saves less than it costs.
   constexpr int64_t kFewElements = 1 << 14;
   const bool in_order = numel(members) >= kFewElements && ascends(index);
-  if (!in_order && !wants_sort()) return;
+  if (!in_order && !wants_sort(other)) return;
   // Placing a second array costs more than reading the other ids through the order.
   const bool others = !in_order && other && !by_position && kReadsOthers,
              order = !in_order && !others;

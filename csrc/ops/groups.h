@@ -40,7 +40,7 @@ class Groups {
   void sort_if_it_pays(const Index* other = nullptr, bool by_position = true);
   bool is_sorted() const { return sorted_.has_value(); }
   // Whether `sort_if_it_pays` would move members.
-  bool wants_sort() const { return may_sort() && sorting_pays(index, row()); }
+  bool wants_sort(bool gathers) const { return may_sort() && sorting_pays(index, row(), gathers); }
 
   // With members but no cells, the check of the ids has failed, if only on the device so far.
   bool is_empty() const { return numel(members) == 0 || index.size == 0; }

@@ -22,7 +22,7 @@ struct Sum {
 
 template <class T>
 struct Product {
-  static constexpr bool kIsCommon = true, kHasWeights = true;
+  static constexpr bool kIsCommon = true, kHasWeights = true, kIsProduct = true;
   ELEMENTWISE T operator()(T x, T y) const { return times(x, y); }
 };
 

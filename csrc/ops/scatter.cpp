@@ -213,6 +213,10 @@ struct Scatter {
   template <class A>
   void add_apart(Combiner kind) const {
     const Buffer totals = scratch(out.sizes, sizeof(A));
+    if (is_zero(x) && !options.alpha) {
+      sum_into<A>(totals, kind, A{});
+      return map(Convert<T, A>{}, {out, totals});
+    }
     sum_into<A>(totals, kind);
     finish<Add<A>>(totals);
   }

@@ -71,7 +71,7 @@ struct Segments {
         padding(padding_of(padding_, groups.index.dim, x.sizes)) {
     require(groups.members == x.sizes, "index does not have an id for each member");
     // On the CPU, several passes over short rows are quicker in the order in which they lie.
-    if (padding || !kCanLook || groups.wants_sort()) groups.adopt(plan);
+    if (padding || !kCanLook || groups.wants_sort(/*gathers=*/false)) groups.adopt(plan);
     groups.sort_if_it_pays();
   }
 

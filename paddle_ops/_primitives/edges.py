@@ -94,7 +94,9 @@ class Edges(NamedTuple):
         if self.ids.get(EDGE) is not None and all(i is not None for i in self.ids.values()):
             return self.plans  # a plan goes with one more index at most
         data = (x,) if y is None else (x, y)
-        return {**self.plans, end: plan_for_derivatives(index, shape, self.axis, *data)}
+        gathers = sum(i is not None for i in self.ids.values()) > 1
+        plan = plan_for_derivatives(index, shape, self.axis, *data, gathers=gathers)
+        return {**self.plans, end: plan}
 
     def elementwise(self, x: Tensor, op: str, y: Tensor, end: str) -> Tensor:
         """x op y, in y's shape or x's if that is larger, for two arrays at one end."""

@@ -26,7 +26,12 @@ def may_plan(index: Tensor) -> bool:
 
 
 def plan_for_derivatives(
-    index: Tensor, cells: Shape, axis: int, *data: Tensor, signed: bool = False
+    index: Tensor,
+    cells: Shape,
+    axis: int,
+    *data: Tensor,
+    signed: bool = False,
+    gathers: bool = False,
 ) -> Tensor | None:
     """The plan that a fold into these cells would make, if the derivative of `data` can use it."""
     if not may_plan(index):
@@ -35,7 +40,7 @@ def plan_for_derivatives(
     if not ((index.ndim == 1 or index.shape[axis] == count) and is_plain_reverse_mode(*data)):
         return None
     ids, size, row = index.flatten(), cells[axis], math.prod(cells[axis:][1:])
-    if not torch.ops.paddle_ops._would_sort(ids, size, row):
+    if not torch.ops.paddle_ops._would_sort(ids, size, row, gathers):
         return None
     return sort_ids(ids, size, None, None, plan_dtype(count, size), signed_ids=signed)
 
