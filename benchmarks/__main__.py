@@ -10,7 +10,7 @@ from random import Random
 
 import torch
 
-from benchmarks import dense, geometric, indexing, models, report, scaling, sweep
+from benchmarks import dense, force_field, geometric, indexing, pyg, report, scaling, sweep
 from benchmarks.case import Case
 from benchmarks.measure import copy_bandwidth, import_paddle, measure
 from paddle_ops._library import SIMD_LEVEL
@@ -94,10 +94,12 @@ def main() -> None:
                 results, bandwidth, setting, options.write / f"sweep-{SIMD_LEVEL}.md"
             )
         return
-    steps = ""
-    if options.device == "cpu" and re.search(options.filter, "models"):
-        steps = models.compare(options.seconds)
-        print(steps)
+    steps = pyg.compare(
+        options.filter, options.seed, options.device, options.seconds, not options.eager
+    )
+    if options.device == "cpu" and re.search(options.filter, "models force field"):
+        steps += f"\n{force_field.compare(options.seconds)}"
+    print(steps)
     if options.write:
         report.write(results, bandwidth, setting, steps, options.write)
 

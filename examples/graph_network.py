@@ -1,127 +1,98 @@
-"""Classifies scikit-learn's digits from a tenth of their labels, on a nearest-neighbour graph.
+"""An ordinary PyTorch Geometric model, trained as it is, and again with one more line.
 
-The same model, of a mean, a max and an attention layer, trains on paddle_ops and on built-ins.
+It classifies scikit-learn's digits from a tenth of their labels, on a nearest-neighbour graph.
 """
 
 import argparse
+import itertools
+import os
 import statistics
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
 
-import builtin_ops
 import torch
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
-
-from paddle_ops import geometric
+from torch_geometric.data import Data
+from torch_geometric.nn import GATConv, SAGEConv
 
 NEIGHBOURS = 20
 
 
-@dataclass
-class Graph:
-    pixels: Tensor  # [nodes, 64]
-    labels: Tensor
-    known: Tensor  # the nodes whose labels training may see
-    src: Tensor
-    dst: Tensor
-
-
-def digits_graph() -> Graph:
+def digits_graph() -> Data:
     digits = load_digits()
     pixels = torch.tensor(digits.data, dtype=torch.float32) / 16
     nearest = torch.cdist(pixels, pixels).topk(NEIGHBOURS, largest=False).indices
     nodes = torch.arange(len(pixels))
-    dst = nodes.repeat_interleave(NEIGHBOURS)
-    return Graph(pixels, torch.tensor(digits.target), nodes[::10], nearest.flatten(), dst)
-
-
-class Sage(nn.Module):
-    """GraphSAGE: a node's own features, and a reduction of its neighbours'."""
-
-    def __init__(self, ops, inputs: int, outputs: int, reduce: str) -> None:
-        super().__init__()
-        self.ops, self.reduce = ops, reduce
-        self.neighbours = nn.Linear(inputs, outputs)
-        self.own = nn.Linear(inputs, outputs, bias=False)
-
-    def forward(self, x: Tensor, src: Tensor, dst: Tensor) -> Tensor:
-        return self.neighbours(self.ops.send_u_recv(x, src, dst, self.reduce)) + self.own(x)
-
-
-class Attention(nn.Module):
-    """Graph attention: each head weighs a node's neighbours by a softmax of learnt scores."""
-
-    def __init__(self, ops, inputs: int, heads: int, width: int) -> None:
-        super().__init__()
-        self.ops, self.heads = ops, heads
-        self.project = nn.Linear(inputs, heads * width, bias=False)
-        self.as_source = nn.Parameter(torch.randn(heads, width) / width)
-        self.as_target = nn.Parameter(torch.randn(heads, width) / width)
-
-    def forward(self, x: Tensor, src: Tensor, dst: Tensor) -> Tensor:
-        x = self.project(x).unflatten(1, (self.heads, -1))
-        scores = self.ops.send_uv(
-            (x * self.as_source).sum(2), (x * self.as_target).sum(2), src, dst, "add"
-        )
-        scores = nn.functional.leaky_relu(scores, 0.2)
-        weights = self.ops.segment_softmax(scores, dst, out_size=x.shape[0])
-        return self.ops.send_ue_recv(x, weights.unsqueeze(2), src, dst, "mul").flatten(1)
+    edges = torch.stack([nearest.flatten(), nodes.repeat_interleave(NEIGHBOURS)])
+    return Data(pixels, edges, y=torch.tensor(digits.target), known=nodes % 10 == 0)
 
 
 class Network(nn.Module):
-    def __init__(self, ops=geometric, width: int = 64) -> None:
+    def __init__(self, width: int = 64) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
-            [
-                Sage(ops, 64, width, "mean"),
-                Sage(ops, width, width, "max"),
-                Attention(ops, width, 2, width // 2),
-            ]
-        )
+        self.mean = SAGEConv(64, width)
+        self.max = SAGEConv(width, width, aggr="max")
+        self.attention = GATConv(width, width // 2, heads=2)
         self.classify = nn.Linear(width, 10)
 
-    def forward(self, x: Tensor, src: Tensor, dst: Tensor) -> Tensor:
-        for layer in self.layers:
-            x = layer(x, src, dst).relu()
-        return self.classify(x)
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        x = self.mean(x, edge_index).relu()
+        x = self.max(x, edge_index).relu()
+        return self.classify(self.attention(x, edge_index).relu())
 
 
-def loss_of(model: Network, graph: Graph) -> Tensor:
-    logits = model(graph.pixels, graph.src, graph.dst)
-    return nn.functional.cross_entropy(logits[graph.known], graph.labels[graph.known])
+def peak_bytes(run: Callable[[], object]) -> int:
+    """The most that a call holds at once, as torch's allocator reports it."""
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # the profiler is chatty
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        run()
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    return max(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]"))
 
 
-def train(ops, graph: Graph, steps: int, bfloat16: bool) -> tuple[float, float]:
-    """The accuracy on the other nodes, and the median seconds of a step."""
-    torch.manual_seed(0)
-    model = Network(ops)
+def train(name: str, model: Callable[..., Tensor], graph: Data, steps: int, half: bool) -> float:
+    """Prints how it went, and returns the median seconds of a step."""
     optimizer = torch.optim.Adam(model.parameters(), 5e-3, weight_decay=1e-3, fused=True)
-    seconds = []
-    for _ in range(steps):
-        start = time.perf_counter()
-        optimizer.zero_grad()
-        with torch.autocast("cpu", enabled=bfloat16):
-            loss = loss_of(model, graph)
+
+    def step() -> tuple[float, Tensor]:
+        with torch.autocast("cpu", enabled=half):
+            logits = model(graph.x, graph.edge_index)
+            loss = nn.functional.cross_entropy(logits[graph.known], graph.y[graph.known])
         loss.backward()
         optimizer.step()
+        optimizer.zero_grad()
+        return loss.item(), logits.argmax(1)
+
+    seconds = []
+    for number in range(1, steps + 1):
+        start = time.perf_counter()
+        loss, guesses = step()
         seconds.append(time.perf_counter() - start)
-    right = model(graph.pixels, graph.src, graph.dst).argmax(1) == graph.labels
-    unseen = torch.ones_like(right).index_fill_(0, graph.known, False)
-    return right[unseen].float().mean().item(), statistics.median(seconds)
+        if number % 20 == 0:
+            print(f"{name:>10}: step {number:3}, loss {loss:.3f}", flush=True)
+    accuracy = (guesses == graph.y)[~graph.known].float().mean()
+    median, peak = statistics.median(seconds), peak_bytes(step) / 1e6
+    print(f"{name:>10}: accuracy {accuracy:.1%}, {median * 1e3:.1f} ms a step, peak {peak:.0f} MB")
+    return median
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=150)
+    parser.add_argument("--steps", type=int, default=100)
     parser.add_argument("--bfloat16", action="store_true", help="train under autocast")
     options = parser.parse_args()
 
     graph = digits_graph()
-    print(f"{len(graph.pixels)} digits, {len(graph.src)} edges, {len(graph.known)} labels")
-    for name, ops in (("paddle_ops", geometric), ("built-ins", builtin_ops)):
-        accuracy, seconds = train(ops, graph, options.steps, options.bfloat16)
-        print(f"{name:>10}: accuracy {accuracy:.1%}, {seconds * 1e3:.1f} ms a step", flush=True)
+    print(f"{graph.num_nodes} digits, {graph.num_edges} edges, {graph.known.sum()} labels")
+    seconds = []
+    for name in ("as it is", "paddle_ops"):
+        torch.manual_seed(0)
+        model = Network()
+        if name == "paddle_ops":
+            model = torch.compile(model, backend="paddle_ops")  # the one line
+        seconds.append(train(name, model, graph, options.steps, options.bfloat16))
+    print(f"A step is {seconds[0] / seconds[1]:.1f} times as fast.")
 
 
 if __name__ == "__main__":

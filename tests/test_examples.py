@@ -1,4 +1,4 @@
-"""The examples run and learn, and their layers agree with PyTorch Geometric's."""
+"""The examples run and learn, and layers on our functions agree with PyTorch Geometric's."""
 
 import re
 import subprocess
@@ -58,7 +58,9 @@ def test_forces_without_python(tmp_path, monkeypatch):
 @PRECISIONS
 def test_graph_network_learns(flags):
     output = run("graph_network.py", "--steps=40", *flags)
-    ours, builtin = map(float, re.findall(r"accuracy ([\d.]+)", output))
+    builtin, ours = map(float, re.findall(r"accuracy ([\d.]+)", output))
+    before, after = map(int, re.findall(r"peak (\d+)", output))
+    assert after < before / 2
     assert ours > 85
     assert abs(ours - builtin) < 3
 
@@ -70,29 +72,27 @@ def convolve(x, src, dst, weight, bias):
     return geometric.send_ue_recv(x @ weight.T, norm, src, dst, "mul") + bias
 
 
-@pytest.mark.parametrize("layer", ["mean", "max", "gcn", "gat"])
-def test_layers_match_pytorch_geometric(layer, monkeypatch):
-    layers = pytest.importorskip("torch_geometric.nn")
-    monkeypatch.syspath_prepend(EXAMPLES)
-    import graph_network
+def attend(x, src, dst, layer):
+    x = layer.lin(x).unflatten(1, (layer.heads, -1))
+    scores = geometric.send_uv((x * layer.att_src).sum(2), (x * layer.att_dst).sum(2), src, dst)
+    weights = geometric.segment_softmax(torch.nn.functional.leaky_relu(scores, 0.2), dst)
+    return geometric.send_ue_recv(x, weights.unsqueeze(2), src, dst, "mul").flatten(1)
 
+
+@pytest.mark.parametrize("layer", ["mean", "max", "gcn", "gat"])
+def test_layers_match_pytorch_geometric(layer):
+    layers = pytest.importorskip("torch_geometric.nn")
     x = torch.randn(30, 6, dtype=torch.float64, requires_grad=True)
     edges = ((torch.rand(30, 30) < 0.15) | torch.eye(30, dtype=torch.bool)).nonzero().T
     if layer == "gcn":
         theirs = layers.GCNConv(6, 8).double()
         result = convolve(x, *edges, theirs.lin.weight, theirs.bias)
+    elif layer == "gat":
+        theirs = layers.GATConv(6, 4, heads=2, bias=False).double()
+        result = attend(x, *edges, theirs)
     else:
-        if layer == "gat":
-            theirs = layers.GATConv(6, 4, heads=2, bias=False).double()
-            ours = graph_network.Attention(geometric, 6, 2, 4)
-            shared = {"project.weight": theirs.lin.weight}
-            shared |= {"as_source": theirs.att_src[0], "as_target": theirs.att_dst[0]}
-        else:
-            theirs = layers.SAGEConv(6, 8, aggr=layer).double()
-            ours = graph_network.Sage(geometric, 6, 8, layer)
-            shared = {"neighbours.weight": theirs.lin_l.weight, "own.weight": theirs.lin_r.weight}
-            shared["neighbours.bias"] = theirs.lin_l.bias
-        result = torch.func.functional_call(ours, shared, (x, *edges), strict=True)
+        theirs = layers.SAGEConv(6, 8, aggr=layer).double()
+        result = theirs.lin_l(geometric.send_u_recv(x, *edges, layer)) + theirs.lin_r(x)
 
     expected, leaves = theirs(x, edges), [x, *theirs.parameters()]
     assert_close(result, expected)

@@ -5,6 +5,7 @@ the result is broadcast. So the gradient of x or y is a message too, with the th
 That of a max or min is the same over the winning edges alone.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -70,7 +71,7 @@ def pull_back(ctx: Context, edges: Edges, grad: Side, x: Side, op: str, y: Side)
         minus = Side(negate(edges, grad.array, grad.end), grad.end)
         return grad_x, edges.send(minus, "copy", NOTHING, *to_y)
     if grad.array.is_complex():
-        x, y = Side(x.array.conj(), x.end), Side(y.array.conj(), y.end)
+        x, y = (s if s.array is None else Side(s.array.conj(), s.end) for s in (x, y))
     grad_x = edges.send(grad, op, y, *to_x) if need_x else None
     if not need_y or op == BILINEAR[op][0]:
         return grad_x, edges.send(grad, op, x, *to_y) if need_y else None
@@ -181,6 +182,13 @@ class Message(Rule):
         if call.reduce in SELECTS:
             return "x", "y", "result"
         return ("x", "y") if call.op in BILINEAR else ("y",) if call.op == "select" else ()
+
+    @staticmethod
+    def drops(call: Call, needs: Sequence[bool]) -> str | None:
+        """A factor is there for the other one's gradient."""
+        if call.op != "mul" or call.reduce in SELECTS:
+            return None
+        return "x" if not needs[1] else "y" if not needs[0] else None
 
     @staticmethod
     def gradients(ctx: Context, call: Call, grad: Tensor) -> Gradients:

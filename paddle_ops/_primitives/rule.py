@@ -38,6 +38,9 @@ class Rule(torch.autograd.Function):
     tangents: ClassVar[Callable[..., Any]]
     # A subclass may set this to a function of the arguments that writes the result to the first.
     in_place: ClassVar[Callable[..., None] | None] = None
+    # And this to a function of the call and `needs_input_grad`, which names a tensor that it keeps
+    # but that only a tangent could need.
+    drops: ClassVar[Callable[..., str | None] | None] = None
 
     @staticmethod
     def keeps(call: Call) -> tuple[str, ...]:
@@ -61,6 +64,9 @@ def forward(ctx, {inputs} args, modes):
     {results} = results
     kept = keeps(new(Named, args))
     ctx.to_save = ctx.saved_for_forward = ({saved})
+    if drops and (dropped := drops(new(Named, args), ctx.needs_input_grad)):
+        kept = [name for name in kept if name != dropped]
+        ctx.to_save = ({saved})
     ctx.options, ctx.shapes, ctx.dtypes = ({options}), ({shapes}), ({dtypes})
     ctx.materialize_grads = False
     {marks}
@@ -129,7 +135,7 @@ def register(rule: type[Rule]) -> type[Rule]:
         "Named": namedtuple(operator.name, fields),
         "new": tuple.__new__,
         "kernel": operator.kernel,
-        **{name: getattr(rule, name) for name in ("keeps", "gradients", "in_place")},
+        **{name: getattr(rule, name) for name in ("keeps", "drops", "gradients", "in_place")},
         **{"sum_to": sum_to, "below_autograd": below_autograd},
         **{"torch": torch, "set_forward_mode": set_forward_mode, "__name__": __name__},
     }

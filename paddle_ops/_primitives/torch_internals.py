@@ -174,3 +174,28 @@ def describe_to_dtensor(op: Any, shape_position: int | None) -> None:
     propagator.op_to_schema_info[op] = RuntimeSchemaInfo(0, needs_pytree=False)
     if shape_position is not None:  # the result's, of which each rank needs its own
         propagator.op_to_shape_and_stride_idx[op] = shape_position
+
+
+def was_written(tensor: Tensor) -> bool:
+    """Whether it, or a view of it, may have been."""
+    return tensor.is_inference() or tensor._version > 0
+
+
+def is_plain_example(tensor: Tensor) -> bool:
+    """Whether a fake tensor stands for a dense one, of no subclass and under no transform."""
+    from torch._subclasses import FakeTensor
+
+    if type(tensor) is not FakeTensor or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        return False
+    return tensor.layout is torch.strided and not tensor.is_nested
+
+
+def checkpointed_graphs(module: torch.fx.GraphModule) -> list[Any]:
+    """Dynamo makes a graph of its own of each function that is checkpointed."""
+    calls = [n for n in module.graph.nodes if "checkpoint" in getattr(n.target, "__name__", "")]
+    bodies = [n for call in calls for n in call.all_input_nodes if n.op == "get_attr"]
+    return [module.get_submodule(body.target) for body in bodies]
+
+
+def inductor(module: torch.fx.GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+    return torch._dynamo.lookup_backend("inductor")(module, list(inputs))

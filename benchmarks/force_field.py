@@ -1,4 +1,4 @@
-"""A training step of each example, against the same model on built-ins."""
+"""A training step of the force field, against the same model on built-ins."""
 
 import sys
 from pathlib import Path
@@ -54,36 +54,23 @@ def compare(seconds: float) -> str:
     sys.path.insert(0, str(Path(__file__).parent.parent / "examples"))
     import builtin_ops
     import force_field
-    import graph_network
     import numpy as np
 
     clusters = force_field.rattled_clusters(64, np.random.default_rng(0))
-    problems = {
-        "graph network": (graph_network, graph_network.Network, graph_network.digits_graph()),
-        "force field, 8 clusters": (
-            force_field,
-            force_field.Potential,
-            force_field.make_batch(clusters[:8]),
-        ),
-        "force field, 64 clusters": (
-            force_field,
-            force_field.Potential,
-            force_field.make_batch(clusters),
-        ),
-    }
     rows = []
-    for name, (example, model, data) in problems.items():
-        contenders = {OURS: geometric, "built-ins": builtin_ops}
-        runs = {k: step(model(ops), example.loss_of, data) for k, ops in contenders.items()}
+    for count in (8, 64):
         torch.compiler.reset()
-        if example is force_field:
-            compiled = compiled_force_step(model(geometric), data)
-        else:
-            compiled = step(torch.compile(model(geometric), fullgraph=True), example.loss_of, data)
-        # In pairs, since whatever runs after the built-ins finds the caches and the heap cold.
-        ours, theirs = race(runs, "cpu", 10 * seconds).values()
-        eager, fused = race({OURS: runs[OURS], "compiled": compiled}, "cpu", 20 * seconds).values()
-        rows.append([name, f"{ours * 1e3:.2f} ms", f"{theirs / ours:.2f}", f"{eager / fused:.2f}"])
-    return table(
-        ["training step", OURS, "built-ins' time over ours", "ours, eager over compiled"], rows
-    )
+        batch = force_field.make_batch(clusters[:count])
+        models = {
+            "our functions": force_field.Potential(geometric),
+            "our back end": torch.compile(force_field.Potential(builtin_ops), backend="paddle_ops"),
+        }
+        runs = {name: step(model, force_field.loss_of, batch) for name, model in models.items()}
+        runs["our functions, on Inductor"] = compiled_force_step(models["our functions"], batch)
+        theirs = step(force_field.Potential(builtin_ops), force_field.loss_of, batch)
+        for name, run in runs.items():
+            run()  # it may compile
+            # In pairs, since whatever runs after the built-ins finds the caches and the heap cold.
+            ours, eager = race({OURS: run, "built-ins": theirs}, "cpu", 8 * seconds).values()
+            rows.append([name, str(count), f"{ours * 1e3:.3g} ms", f"**{eager / ours:.2f}**"])
+    return table(["force field on", "clusters", "step", "eager built-ins' time over ours"], rows)
