@@ -10,7 +10,17 @@ from random import Random
 
 import torch
 
-from benchmarks import dense, force_field, geometric, indexing, pyg, report, scaling, sweep
+from benchmarks import (
+    dense,
+    force_field,
+    geometric,
+    indexing,
+    pyg,
+    report,
+    scaling,
+    scattering,
+    sweep,
+)
 from benchmarks.case import Case
 from benchmarks.measure import copy_bandwidth, import_paddle, measure
 from paddle_ops._library import SIMD_LEVEL
@@ -61,7 +71,11 @@ def main() -> None:
         return
     use_paddle = not options.eager and options.device == "cpu" and find_spec("paddle")
     paddle = import_paddle() if use_paddle else None
-    drawn = [case for m in (indexing, dense, geometric) for case in m.cases(Random(options.seed))]
+    drawn = [
+        case
+        for m in (indexing, dense, geometric, scattering)
+        for case in m.cases(Random(options.seed))
+    ]
     cases = [
         case
         for case in (sweep.cases(Random(options.seed), options.sweep) if options.sweep else drawn)

@@ -43,6 +43,7 @@ class Case:
     takes_out: bool = False  # whether `ours` and some peer take `out=`
     passes: int = 3  # how many of forward, backward and penalty it has, if it has a derivative
     threads: int | None = None
+    compiles: bool = True  # whether the first peer can be compiled
     is_compiled: bool = False  # then a peer is too, always
 
 

@@ -130,7 +130,8 @@ def confirmed_peers(case: Case, which: str, inputs: list[Tensor], seeds: list[Te
     found = {name: outcome(in_float64(peer)) for name, peer in case.peers.items()}
     found = {name: result for name, result in found.items() if result is not None}
     peers = [name for name, result in found.items() if agree(result, expected)]
-    if found and not peers:
+    # torch_scatter's derivatives have none of their own, which shows as zeros.
+    if not peers and set(found) - ({"torch_scatter"} if which == "penalty" else set()):
         raise AssertionError(f"{case.name}: no peer agrees with us in the {which} pass")
     return peers
 
@@ -143,7 +144,7 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
     if not agree(result, case.ours(*(exact(t).to(device) for t in inputs))):
         raise AssertionError(f"{case.name}: our result is not the one in float64")
     # For a small case, the compiled function's guards alone take longer than eager torch does.
-    compiled = case.is_compiled or (compiled and case.elements >= 10_000)
+    compiled = case.is_compiled or (compiled and case.compiles and case.elements >= 10_000)
     is_half = result.itemsize == 2
 
     timings, memory = {}, None

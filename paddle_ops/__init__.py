@@ -1,8 +1,17 @@
 """PaddlePaddle's operators on torch tensors, with exact derivatives of every order."""
 
-from paddle_ops import geometric
+from paddle_ops import geometric, torch_scatter
 from paddle_ops.diagonals import diagonal, diagonal_scatter
 from paddle_ops.elementwise import maximum, minimum
+from paddle_ops.gather_scatter import (
+    gather,
+    gather_nd,
+    index_sample,
+    scatter,
+    scatter_,
+    scatter_nd,
+    scatter_nd_add,
+)
 from paddle_ops.indexing import (
     index_add,
     index_add_,
@@ -21,9 +30,12 @@ __all__ = [
     "any",
     "diagonal",
     "diagonal_scatter",
+    "gather",
+    "gather_nd",
     "geometric",
     "index_add",
     "index_add_",
+    "index_sample",
     "index_select",
     "max",
     "maximum",
@@ -33,8 +45,13 @@ __all__ = [
     "prod",
     "put_along_axis",
     "put_along_axis_",
+    "scatter",
+    "scatter_",
+    "scatter_nd",
+    "scatter_nd_add",
     "sum",
     "take_along_axis",
+    "torch_scatter",
 ]
 
 

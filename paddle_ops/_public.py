@@ -31,7 +31,21 @@ TORCH_SPELLINGS = {
 IDS = ("index", "indices", "segment_ids", "src_index", "dst_index")
 
 
-def public(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+def public_with(
+    torch_form: Callable[..., Tensor],
+) -> Callable[[Callable[P, Tensor]], Callable[P, Tensor]]:
+    """`public`, for a name that means another function when `dim` is given, or comes second."""
+    return lambda function: public(function, torch_form)
+
+
+def unwrapped(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """A public function for another one to call, so that errors have only the outer name."""
+    return inspect.unwrap(function)
+
+
+def public(
+    function: Callable[P, Tensor], torch_form: Callable[..., Tensor] | None = None
+) -> Callable[P, Tensor]:
     """Accepts torch's keywords and Paddle's `name`, and puts the function's name in its errors."""
     name, parameters = function.__name__, inspect.signature(function).parameters
     own = frozenset(parameters)
@@ -61,6 +75,8 @@ def public(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
         if is_jit_tracing():
             refuse_jit_trace(name)
         try:
+            if torch_form and ("dim" in kwargs or (len(args) > 1 and isinstance(args[1], int))):
+                return torch_form(*args, **{k: v for k, v in kwargs.items() if k != "name"})
             if len(args) > positional or (
                 kwargs and (has_torch_order or not own.issuperset(kwargs))
             ):
@@ -69,10 +85,7 @@ def public(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
         except (TypeError, ValueError, IndexError) as error:
             if torch.compiler.is_dynamo_compiling():
                 raise
-            # Every check refuses torch.fx's proxies, so other calls need not look for them.
-            found: list[Any] = []
-            map_aggregate((args, kwargs), found.append)
-            for proxy in (a for a in found if isinstance(a, torch.fx.Proxy)):
+            for proxy in proxies_in((args, kwargs)):
                 return proxy.tracer.create_proxy("call_function", wrapper, args, kwargs)  # type: ignore[return-value]
             error.args = (reworded(str(error), name, ids),)
             raise
@@ -80,6 +93,13 @@ def public(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     # Pickles and generated code find it under its documented name.
     wrapper.__module__ = function.__module__.rsplit(".", 1)[0]
     return has_side_effect(wrapper) if name.endswith("_") else wrapper
+
+
+def proxies_in(arguments: Any) -> list[torch.fx.Proxy]:
+    """Every check refuses torch.fx's proxies, so only a call that failed need look for them."""
+    found: list[Any] = []
+    map_aggregate(arguments, found.append)
+    return [each for each in found if isinstance(each, torch.fx.Proxy)]
 
 
 def reworded(message: str, function: str, ids: list[str]) -> str:

@@ -87,7 +87,7 @@ def _gather(x: Tensor, index: Tensor, axis: int, shape: list[int], out: Tensor |
     return write_out(out, shape, x.dtype, function, into, (x, index, axis), keeps_inputs=False)
 
 
-def _scatter(call: Call, out: Tensor | None = None) -> Tensor:
+def run_scatter(call: Call, out: Tensor | None = None) -> Tensor:
     x = call.x
     function, into = (scatter, scatter_into) if x.ndim else (_scatter_0d, None)
     if out is None:
@@ -95,7 +95,7 @@ def _scatter(call: Call, out: Tensor | None = None) -> Tensor:
     return write_out(out, x.shape, x.dtype, function, into, call, keeps_inputs=False)
 
 
-def _scatter_in_place(call: Call) -> None:
+def run_scatter_in_place(call: Call) -> None:
     x, is_linear = call.x, call.reduce not in POINT
     if not x.ndim:
         write(x, _scatter_0d, None, call, keeps_inputs=not is_linear)
@@ -152,11 +152,11 @@ def _put(
         return scatter(arr, indices, values, axis, kind, bool(include_self), plan=plan)
     call = ScatterCall(cells, indices, values, axis, kind, bool(include_self))
     if not in_place:
-        return _scatter(call) if cells is arr else _with_corner(arr, _scatter(call))
+        return run_scatter(call) if cells is arr else _with_corner(arr, run_scatter(call))
     check_target("arr", arr)
     if cells is not arr and is_wrapper(arr):  # its slices need not be views
-        return arr.copy_(_with_corner(arr, _scatter(call._replace(x=cells.clone()))))
-    _scatter_in_place(call)
+        return arr.copy_(_with_corner(arr, run_scatter(call._replace(x=cells.clone()))))
+    run_scatter_in_place(call)
     return arr
 
 
@@ -307,7 +307,7 @@ def index_add(
     if type(alpha) is int and known(alpha == 1) and out is None and x.ndim:
         plan = plan_for_derivatives(args[1], x.shape, args[3], x, value, signed=True)
         return scatter(*args, plan=plan)
-    return _scatter(_scaled(ScatterCall(*args), alpha), out)
+    return run_scatter(_scaled(ScatterCall(*args), alpha), out)
 
 
 @public
@@ -321,5 +321,5 @@ def index_add_(
     """`index_add` in place."""
     call = _scaled(ScatterCall(*_index_add(x, index, axis, value, in_place=True)), alpha)
     check_target("x", x)
-    _scatter_in_place(call)
+    run_scatter_in_place(call)
     return x

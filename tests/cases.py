@@ -1,9 +1,11 @@
 """The table of calls that drives the tests of values, derivatives and transforms."""
 
+import re
 import zlib
 from dataclasses import dataclass
 
 import oracle
+import oracle_torch_scatter
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -18,6 +20,8 @@ SCATTER_REDUCTIONS = ["assign", "add", "mul", "mean", "amax", "amin"]
 
 
 def function_named(name):
+    if name.startswith("torch_scatter."):
+        return getattr(paddle_ops.torch_scatter, name.split(".")[1])
     return getattr(paddle_ops.geometric if name.startswith("se") else paddle_ops, name)
 
 
@@ -37,8 +41,10 @@ def call_named(name, *args, prepared=False, padding_id=None, **kwargs):
 
 def supports(kind, dtype):
     """`kind` is a function's name or a reduction's, or several joined by a space."""
-    words = set(kind.removeprefix("segment_").split())
-    if words & {"softmax", "logsumexp"}:
+    words = set(re.split("[ _.]", kind))
+    if "std" in words and "torch" in words:  # it makes floats of integers
+        return not dtype.is_complex
+    if words & {"softmax", "logsumexp", "var", "std"}:
         return dtype.is_floating_point
     if dtype.is_complex:
         return not any("max" in word or "min" in word for word in words)
@@ -76,6 +82,24 @@ class Ids:
         return torch.randint(low, high, shape, generator=generator, dtype=self.dtype)
 
 
+class Ascending(Ids):
+    """Ids, or offsets, that ascend along their last dimension."""
+
+    def make(self, *args):
+        return super().make(*args).sort().values
+
+
+class Points(Ids):
+    """Coordinates, along the last dimension, in axes of at least this size."""
+
+    def __init__(self, *shape, depth, size):
+        super().__init__(*shape, size=size)
+        self.depth = depth
+
+    def make(self, shape, *args):
+        return super().make([*shape, self.depth], *args)
+
+
 @dataclass
 class Case:
     name: str
@@ -87,6 +111,10 @@ class Case:
     def kind(self):
         words = [self.kwargs.get(key) for key in ("reduce", "reduce_op", "message_op")]
         return " ".join(filter(None, words)) or self.name
+
+    @property
+    def short(self):
+        return self.name.split(".")[-1]
 
     @property
     def is_prepared(self):
@@ -114,12 +142,13 @@ class Case:
             if in_place:
                 tensors = tensors[0].clone(), *tensors[1:]
             result = call_named(self.name, *self.arguments(tensors), **self.kwargs)
-            return tensors[0] if in_place else result
+            return tensors[0] if in_place else result[0] if isinstance(result, tuple) else result
 
         return call
 
     def expected(self, tensors):
-        return oracle.expected(self.name, *self.arguments(tensors), **self.kwargs)
+        module = oracle if self.short == self.name else oracle_torch_scatter
+        return module.expected(self.short, *self.arguments(tensors), **self.kwargs)
 
 
 CASES = []
@@ -170,6 +199,18 @@ for name in ("index_add", "index_add_"):
     row(name, "last", Data(2, 3), Ids(4, size=3, dtype=torch.int32), -1, Data(2, 4), alpha=3)
 row("index_add", "1d", Data(9), Ids(2, size=1), 0, Data(2), alpha=0)
 row("index_add", "0d", Data(), Ids(1, size=1), 0, Data())
+
+row("gather", "rows", Data(4, 3), Ids(6, size=4))
+row("gather", "0d-index", Data(2, 4), Ids(size=4), axis=-1)
+row("index_sample", "rows", Data(3, 4), Ids(3, 5, size=4, dtype=torch.int32))
+for overwrite in (True, False):
+    row("scatter", "surplus", Data(3, 2), Ids(5, size=3), Data(6, 2), overwrite=overwrite)
+row("scatter", "0d-index", Data(3, 2), Ids(size=3), Data(2))
+row("scatter_", "column", Data(3), Ids(5, 1, size=3), Data(5), overwrite=False)
+for depth in (0, 1, 3):
+    row("gather_nd", f"depth-{depth}", Data(2, 4, 2), Points(2, 4, depth=depth, size=2))
+row("scatter_nd_add", "rows", Data(3, 4, 3), Points(5, depth=2, size=3), Data(5, 3))
+row("scatter_nd", "cells", Points(4, 3, depth=2, size=2), Data(4, 3), shape=(2, 3))
 
 for name in oracle.REDUCTIONS:
     row(name, "everything", Data(2, 3))
@@ -254,6 +295,27 @@ for op in ("sub", "div", "dot"):
         message_op=op,
         **PADDED,
     )
+
+for kind in oracle.STATISTICS:
+    row(f"segment_{kind}", "last", Data(2, 9), nodes(9, 3), out_size=4, axis=-1)
+    row(f"segment_{kind}", "padded", Data(9, 2), nodes(9, 3), out_size=4, **PADDED)
+row("segment_var", "no-ids", Data(0, 2), nodes(0, 0), out_size=2, correction=0)
+
+BATCHED = Data(2, 2, 5), Ids(2, 1, 5, size=3, signed=False)
+for kind in ("sum", "mul", "mean", "max", "std", "softmax"):
+    row(f"torch_scatter.scatter_{kind}", "batched", *BATCHED, dim_size=4)
+for kind in ("add", "min", "logsumexp", "log_softmax"):
+    row(f"torch_scatter.scatter_{kind}", "rows", Data(6, 2), nodes(6, 3), dim=0, dim_size=4)
+row("torch_scatter.scatter", "rows", Data(6, 2), nodes(6, 3), dim=0, dim_size=4, reduce="max")
+for k, kind in enumerate(("", "_sum", "_add", "_mean", "_min", "_max")):
+    lead = [2] * (k % 2)
+    ids, offsets = (
+        Ascending(*lead, 5, size=3, signed=False),
+        Ascending(*lead, 4, size=6, signed=False),
+    )
+    row(f"torch_scatter.segment{kind}_coo", "rows", Data(*lead, 5, 2), ids, dim_size=4)
+    row(f"torch_scatter.segment{kind}_csr", "rows", Data(*lead, 5, 2), offsets)
+row("torch_scatter.gather_coo", "batched", Data(2, 3, 2), Ascending(2, 5, size=3, signed=False))
 
 PLAIN = [c for c in CASES if not c.is_prepared]
 DIFFERENTIABLE = [c for c in CASES if c.name not in ("all", "any") and "_arg" not in c.name]

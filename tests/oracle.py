@@ -153,7 +153,53 @@ def index_add(x, index, axis, value, alpha=1):
     return put_along_axis(x, index, value, axis, "add", alpha=alpha)
 
 
-put_along_axis_, index_add_ = put_along_axis, index_add
+def gather(x, index, axis=None):
+    ids = index.cpu().numpy()
+    return copied(
+        np.asarray(np.take(positions(x)[0], ids.flatten() if ids.ndim else ids, axis or 0)), [x]
+    )
+
+
+def index_sample(x, index):
+    return take_along_axis(x, index, 1)
+
+
+def slices_at(cells, index):
+    """Those of an array of positions, at each point of the index."""
+    points = index.cpu().reshape(math.prod(index.shape[:-1]), index.shape[-1]).tolist()
+    slices = np.array([cells[tuple(point)] for point in points], dtype=int)
+    return slices.reshape(index.shape[:-1] + cells.shape[index.shape[-1] :])
+
+
+def gather_nd(x, index):
+    return copied(slices_at(positions(x)[0], index), [x])
+
+
+def onto_slices(kind, x, index, updates, include_self):
+    cells, members = positions(x, updates)
+    named = defaultdict(list)
+    for cell, member in zip(slices_at(cells, index).flat, members.flat, strict=False):
+        named[int(cell)].append(int(member))
+    groups = [[c] * (include_self or c not in named) + named.get(c, []) for c in range(x.numel())]
+    return Expected(kind, [x, updates], groups, x.shape, x.dtype)
+
+
+def scatter(x, index, updates, overwrite=True):
+    return onto_slices("assign" if overwrite else "add", x, index.reshape(-1, 1), updates, False)
+
+
+def scatter_nd_add(x, index, updates):
+    return onto_slices("add", x, index, updates, True)
+
+
+def scatter_nd(index, updates, shape):
+    groups = [[] for _ in range(math.prod(shape))]
+    for member, cell in enumerate(slices_at(np.arange(len(groups)).reshape(shape), index).flat):
+        groups[cell].append(member)
+    return Expected("add", [updates], groups, shape, updates.dtype)
+
+
+put_along_axis_, index_add_, scatter_ = put_along_axis, index_add, scatter
 
 
 def reduction(kind):
@@ -270,6 +316,38 @@ class Softmax:
         return [weighted(rows).movedim(0, self.axis).to(self.dtype)]
 
 
+def statistic(kind, rows, ids, size, correction=1):
+    """Of finite rows. An empty group's logsumexp is torch_scatter's."""
+    groups = members_of(ids.tolist(), len(ids), size)
+
+    def of_group(part):
+        if kind in ("softmax", "log_softmax"):
+            return getattr(part, kind)(0)
+        if kind == "prod" or (kind == "logsumexp" and len(part)):
+            return getattr(part, kind)(0)
+        if len(part) <= correction or not part.numel():
+            return part.sum(0) * 0
+        variance = (part - part[0]).var(0, correction=correction)
+        return variance if kind == "var" else (variance + (variance == 0)).sqrt() * (variance != 0)
+
+    parts = [of_group(rows[group]) for group in groups]
+    if "softmax" not in kind:
+        return torch.stack(parts) if parts else rows[:0]
+    return torch.cat([rows[:0], *parts])[torch.tensor([*itertools.chain(*groups)]).long().argsort()]
+
+
+def segment_statistic(kind):
+    def expect(data, segment_ids, out_size=None, axis=0, **options):
+        ids = segment_ids.cpu().long()
+        size = max(ids.tolist(), default=-1) + 1 if out_size is None else out_size
+        return Formula(
+            lambda x: statistic(kind, x.movedim(axis, 0), ids, size, **options).movedim(0, axis),
+            data,
+        )
+
+    return expect
+
+
 def segment(kind):
     def expect(data, segment_ids, out_size=None, axis=0):
         ids = segment_ids.cpu().long()
@@ -354,7 +432,7 @@ class WithoutPadding:
             args[self.by_member] = args[self.by_member].index_select(self.axis, self.kept)
         self.inner, self.has_members = (
             expected(name, *args, **kwargs),
-            name in ("send_uv", "segment_softmax"),
+            name == "send_uv" or "softmax" in name,
         )
 
         self.sharers = getattr(self.inner, "sharers", 1)
@@ -376,9 +454,11 @@ class WithoutPadding:
 
 
 SEGMENT_KINDS = ["sum", "mean", "max", "min", "softmax", "logsumexp", "argmax", "argmin"]
+STATISTICS = ["prod", "var", "std", "log_softmax"]
 REDUCTIONS = ["sum", "mean", "prod", "max", "min", "amax", "amin", "all", "any"]
 _MADE = {name: reduction(name) for name in REDUCTIONS}
 _MADE |= {f"segment_{kind}": segment(kind) for kind in SEGMENT_KINDS}
+_MADE |= {f"segment_{kind}": segment_statistic(kind) for kind in STATISTICS}
 _MADE |= {"maximum": pairwise("amax"), "minimum": pairwise("amin")}
 
 

@@ -215,6 +215,32 @@ def index_add(m):
     return Call("index_add", args, {"alpha": m.pick(alphas + [2 - 1j] * dtype.is_complex)})
 
 
+def paddle_spellings(m):
+    name = m.pick(
+        ["gather", "index_sample", "scatter", "gather_nd", "scatter_nd_add", "scatter_nd"]
+    )
+    shape, dtype = [max(size, 1) for size in m.shape(least_rank=2)], m.dtype("add")
+    shape = shape[:2] if name == "index_sample" else shape
+    x, depth = m.data(shape, dtype), m.random.randint(1, len(shape))
+    count = m.size(m.limit // math.prod(shape[1:]))
+    if name == "gather":
+        return Call(name, [x, m.ids([count] * m.flip(0.9), shape[0])], {"axis": m.pick([0, None])})
+    if name == "index_sample":
+        return Call(name, [x, m.ids([shape[0], m.size(m.limit // shape[0])], shape[1])])
+    if name == "scatter":
+        updates = m.data([count + m.flip(0.2), *shape[1:]], dtype)
+        return Call(name, [x, m.ids([count], shape[0]), updates], {"overwrite": m.flip()})
+    lead, signed = m.pick([[count], [count], [2, count]]), m.flip()
+    index = m.laid_out(torch.stack([m.ids(lead, n, signed).long() for n in shape[:depth]], -1))
+    index = (
+        index.clamp(-min(shape[:depth]), min(shape[:depth]) - 1) if 0 in index.stride() else index
+    )
+    if name == "gather_nd":
+        return Call(name, [x, index])
+    updates = m.data([*lead, *shape[depth:]], dtype)
+    return Call(name, [x, index, updates] if name == "scatter_nd_add" else [index, updates, shape])
+
+
 def reduction(m):
     name, shape = m.pick(oracle.REDUCTIONS), m.shape()
     dtype = m.dtype(name)
@@ -239,14 +265,18 @@ def diagonals(m):
     return Call("diagonal_scatter", [x, m.data(list(x.diagonal(*place).shape), x.dtype), *place])
 
 
-def segments(m):
-    name = f"segment_{m.pick(oracle.SEGMENT_KINDS)}"
+def segments(m, kinds=oracle.SEGMENT_KINDS):
+    name = f"segment_{m.pick(kinds)}"
     members, cells, axis = m.groups()
-    size, kind = min(cells[axis], 1030), {"max": "amax", "min": "amin"}.get(name[-3:])
+    size, kind = min(cells[axis], 1030), {"max": "amax", "min": "amin", "rod": "mul"}.get(name[-3:])
     data = m.data(members, m.dtype(name), None if "soft" in name else kind)
     options = m.preparation(size)
     options |= {"out_size": m.pick([size, size, size if options else None]), "axis": axis}
     return Call(name, [data, m.ids([members[axis]], size, signed=False)], options)
+
+
+def statistics(m):
+    return segments(m, oracle.STATISTICS)
 
 
 def messages(m):
@@ -274,7 +304,7 @@ def messages(m):
 
 
 FAMILIES = [put_along_axis, take_along_axis, index_select, index_add, reduction, elementwise]
-FAMILIES += [diagonals, segments, messages]
+FAMILIES += [diagonals, segments, messages, paddle_spellings]
 
 
 def calls(family, draws, limit, numbers="exact", dtypes=DTYPES):

@@ -24,6 +24,8 @@ def agrees(call):
         return False
     if call.name.startswith("se") and not is_data(tensors[0]):
         return False
+    if call.name in ("index_sample", "scatter") and (tensors[1] < 0).any():
+        return False
     if call.name.startswith("segment"):
         data, ids = tensors
         plain = call.kwargs["axis"] % data.dim() == 0 and hasattr(paddle.geometric, call.name)
@@ -51,6 +53,9 @@ def gradients_agree(call):
         return False  # Paddle's backward then raises
     if call.name.startswith("se"):  # Paddle gives each tie the whole gradient
         return call.kwargs.get("reduce_op", call.name)[-3:] not in ("max", "min")
+    if call.name == "scatter":  # Paddle gives an overwritten row a gradient too
+        index, updates = call.args[1:]
+        return len(updates) == len(index.unique() if call.kwargs["overwrite"] else index)
     if call.name == "put_along_axis":
         return call.kwargs["reduce"] in ("add", "assign") and call.kwargs["broadcast"]
     if call.name == "diagonal_scatter":  # Paddle has no gradient for y

@@ -107,9 +107,9 @@ rows("max_pool avg_pool", inputs="cluster x edges")
 rows("max_pool_neighbor_x avg_pool_neighbor_x", inputs="x edges")
 
 NEED_EXTENSIONS = """CuGraphSAGEConv CuGraphGATConv CuGraphRGCNConv FusedGATConv GravNetConv
-SplineConv DynamicEdgeConv XConv PANConv PANPooling KNNIndex L2KNNIndex MIPSKNNIndex ApproxL2KNNIndex
-ApproxMIPSKNNIndex graclus voxel_grid fps knn knn_graph approx_knn approx_knn_graph radius
-radius_graph nearest"""
+SplineConv DynamicEdgeConv XConv PANConv PANPooling KNNIndex L2KNNIndex MIPSKNNIndex
+ApproxL2KNNIndex ApproxMIPSKNNIndex graclus voxel_grid fps knn knn_graph approx_knn
+approx_knn_graph radius radius_graph nearest"""
 # These have no floating gather or scatter of whole rows.
 UNFUSED = """WLConv LSTMAggregation GRUAggregation SortAggregation MLPAggregation LCMAggregation
 GraphMultisetTransformer SetTransformerAggregation PatchTransformerAggregation MemPooling"""

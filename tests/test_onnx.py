@@ -36,7 +36,10 @@ def exported(function, tensors):
 GROUPS = {}
 for _case in CASES:
     GROUPS.setdefault(
-        f"{_case.name} {_case.label.split('-')[1]}" if "put" in _case.name else _case.name, []
+        f"{_case.name} {_case.label.split('-')[1]}"
+        if "put" in _case.name
+        else _case.name.split(".")[0],
+        [],
     ).append(_case)
 
 

@@ -14,8 +14,10 @@ from cases import DTYPES, assert_equal, bits, is_data, up_to_second_order
 
 from paddle_ops._library import SIMD_LEVEL
 
+FAMILIES = [*strategies.FAMILIES, strategies.statistics]
 
-@pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
+
+@pytest.mark.parametrize("family", FAMILIES, ids=lambda f: f.__name__)
 def test_any_number_of_threads(family, draws):
     for call in strategies.calls(family, draws, limit=600_000, numbers="rough"):
         torch.set_num_threads(1)
@@ -41,7 +43,7 @@ def test_every_run(family, device, uses_atomics, draws):
 
 def digests():
     lines = []
-    for family in strategies.FAMILIES:
+    for family in FAMILIES:
         for seed in range(130):
             numbers = "rough" if seed < 100 else "edges"
             call = family(strategies.Maker(random.Random(seed), 100_000, numbers, DTYPES))

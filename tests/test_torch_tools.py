@@ -35,7 +35,7 @@ def test_symbolic_trace(case):
     traced.graph.eliminate_dead_code()
     traced.recompile()
     again = pickle.loads(pickle.dumps(traced))
-    assert [n.name for n in again.graph.nodes if case.name in n.name]
+    assert [n.name for n in again.graph.nodes if case.name.split(".")[0] in n.name]
     check_against_oracle(lambda *t: again(t), tensors, case.expected(tensors))
 
 

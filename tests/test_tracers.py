@@ -132,7 +132,7 @@ def test_make_fx(case):
 def test_jit_trace_is_refused(case):
     tensors = tuple(case.tensors(torch.float64))
     with pytest.raises(
-        NotImplementedError, match=rf"({case.name}|Segments|Graph): .*torch\.export"
+        NotImplementedError, match=rf"({case.short}|Segments|Graph): .*torch\.export"
     ):
         torch.jit.trace(Module(case.function()), tensors)
     for op, args in operator_calls(case, "cpu").items():

@@ -17,12 +17,18 @@ from cases import (
 
 import paddle_ops
 
-WITH_OUT = [c for c in CASES if "out" in inspect.signature(function_named(c.name)).parameters]
+WITH_OUT = [
+    c
+    for c in CASES
+    if "out" in inspect.signature(function_named(c.name)).parameters and c.short == c.name
+]
 
 
 def test_every_function_has_a_case():
     functions = {name for name in paddle_ops.__all__ if callable(getattr(paddle_ops, name))}
     functions |= set(paddle_ops.geometric.__all__) - {"Graph", "Segments"}
+    functions |= {f"torch_scatter.{name}" for name in paddle_ops.torch_scatter.__all__}
+    functions.remove("torch_scatter.gather_csr")  # the offsets decide its size; it has own tests
     assert {case.name for case in CASES} == functions
 
 
@@ -31,7 +37,7 @@ def test_values_and_gradients(case, device):
     for dtype in DTYPES:
         tensors = case.tensors(dtype, device)
         if not supports(case.kind, dtype):
-            with pytest.raises(TypeError, match=case.name):
+            with pytest.raises(TypeError, match=case.short):
                 case.function()(*tensors)
         elif dtype == torch.bool and case.kwargs.get("alpha", 1) > 1:
             with pytest.raises(ValueError, match="alpha"):
@@ -60,7 +66,7 @@ def test_lazy_conjugate_and_negative_views(case, device):
         torch._neg_view((-t).conj().resolve_conj()).conj() if t.dtype == dtype else t
         for t in tensors
     ]
-    assert lazy[0].is_neg()
+    assert any(t.is_neg() for t in lazy)
     check_against_oracle(case.function(), lazy, case.expected(tensors))
 
 

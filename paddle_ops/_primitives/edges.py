@@ -105,6 +105,14 @@ class Edges(NamedTuple):
             Side(x), op, Side(y), EDGE, broadcast_shape(x.shape, y.shape) or [], x.dtype
         )
 
+    def counts(self, size: int, rank: int) -> Tensor:
+        """The int64 number of edges at each destination, by a fold, which ONNX has too."""
+        index = self.ids[DESTINATION]
+        shape = index.shape if index.dim() > 1 else resized([1] * rank, self.axis, index.shape[0])
+        ones = Side(index.new_ones((), dtype=torch.int64).expand(shape))
+        cells = resized(shape, self.axis, size)
+        return self.send(ones, "copy", NOTHING, DESTINATION, cells, torch.int64)
+
     def degrees(self, end: str, like: Tensor) -> Tensor:
         """How many edges reach each row of an array at an end."""
         index, plan, size = self.ids[end], self.plans.get(end), like.shape[self.axis]

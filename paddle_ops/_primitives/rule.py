@@ -50,38 +50,41 @@ class Rule(torch.autograd.Function):
 # Written out for each rule, like an operator's caller, since loops over the arguments would take
 # longer than a small kernel does.
 _METHODS = """
-def forward(ctx, {inputs} args, modes):
-    {arguments} = args
-    if in_place:
-        in_place(args[0], *args)
-        ctx.mark_dirty(results := args[0])
-    elif modes is None:
-        with below_autograd():
-            results = kernel(*args)
-    else:  # `apply` turns both modes off, but outer transforms need them as they were
-        with below_autograd(), torch.set_grad_enabled(modes[0]), set_forward_mode(modes[1]):
-            results = kernel(*args)
-    {results} = results
-    kept = keeps(new(Named, args))
-    ctx.to_save = ctx.saved_for_forward = ({saved})
-    if drops and (dropped := drops(new(Named, args), ctx.needs_input_grad)):
-        kept = [name for name in kept if name != dropped]
-        ctx.to_save = ({saved})
-    ctx.options, ctx.shapes, ctx.dtypes = ({options}), ({shapes}), ({dtypes})
-    ctx.materialize_grads = False
-    {marks}
-    return results
+def make(Named, kernel, keeps, drops, gradients, in_place, sum_to, below_autograd):
+    def forward(ctx, {inputs} args, modes):
+        {arguments} = args
+        if in_place:
+            in_place(args[0], *args)
+            ctx.mark_dirty(results := args[0])
+        elif modes is None:
+            with below_autograd():
+                results = kernel(*args)
+        else:  # `apply` turns both modes off, but outer transforms need them as they were
+            with below_autograd(), torch.set_grad_enabled(modes[0]), set_forward_mode(modes[1]):
+                results = kernel(*args)
+        {results} = results
+        kept = keeps(tuple.__new__(Named, args))
+        ctx.to_save = ctx.saved_for_forward = ({saved})
+        if drops and (dropped := drops(tuple.__new__(Named, args), ctx.needs_input_grad)):
+            kept = [name for name in kept if name != dropped]
+            ctx.to_save = ({saved})
+        ctx.options, ctx.shapes, ctx.dtypes = ({options}), ({shapes}), ({dtypes})
+        ctx.materialize_grads = False
+        {marks}
+        return results
 
-def call_with(ctx, saved):
-    ({tensors}), ({options}) = saved, ctx.options
-    return new(Named, ({fields}))
+    def call_with(ctx, saved):
+        ({tensors}), ({options}) = saved, ctx.options
+        return Named({fields})
 
-def backward(ctx, *grads):
-    wanted = ctx.needs_input_grad
-    if (grads[0] is None and grads[-1] is None) or not ({any_wanted}):
-        return (None,) * len(wanted)
-    found, shapes = gradients(ctx, call_with(ctx, ctx.saved_tensors), *grads), ctx.shapes
-    return ({summed} {nones})
+    def backward(ctx, *grads):
+        wanted = ctx.needs_input_grad
+        if (grads[0] is None and grads[-1] is None) or not ({any_wanted}):
+            return (None,) * len(wanted)
+        found, shapes = gradients(ctx, call_with(ctx, ctx.saved_tensors), *grads), ctx.shapes
+        return ({summed} {nones})
+
+    return forward, backward, call_with
 """
 
 
@@ -131,15 +134,12 @@ def register(rule: type[Rule]) -> type[Rule]:
     operator = OPERATORS[rule.operator]
     source, fields = source_of(operator)
     needs = [name for name, role in operator.roles.items() if role == NEED]
-    scope: dict[str, Any] = {
-        "Named": namedtuple(operator.name, fields),
-        "new": tuple.__new__,
-        "kernel": operator.kernel,
-        **{name: getattr(rule, name) for name in ("keeps", "drops", "gradients", "in_place")},
-        **{"sum_to": sum_to, "below_autograd": below_autograd},
-        **{"torch": torch, "set_forward_mode": set_forward_mode, "__name__": __name__},
-    }
-    exec(source, scope)
+    exec(source, globals(), scope := {})  # type: ignore[var-annotated]
+    named = namedtuple(operator.name, fields)  # type: ignore[misc]
+    own = rule.keeps, rule.drops, rule.gradients, rule.in_place
+    forward, backward, call_with = scope["make"](
+        named, operator.kernel, *own, sum_to, below_autograd
+    )
 
     def jvp(ctx: Context, *tangents: Tensor | None) -> Any:
         with set_forward_mode(True):
@@ -147,13 +147,13 @@ def register(rule: type[Rule]) -> type[Rule]:
             saved = [
                 t if t is None else forward_ad.unpack_dual(t, level=0)[0] for t in ctx.saved_tensors
             ]
-            call = scope["call_with"](ctx, saved)
+            call = call_with(ctx, saved)
             result = rule.tangents(ctx, call, *tangents[: len(operator.data)])
         if not needs:
             return result
         return tuple(r if getattr(call, n) else None for r, n in zip(result, needs, strict=True))
 
-    for method in (scope["forward"], scope["backward"], jvp):
+    for method in (forward, backward, jvp):
         setattr(rule, method.__name__, staticmethod(method))
     if not rule.in_place:
         operator.apply = one_level_of(rule)

@@ -36,6 +36,12 @@ def is_eager() -> bool:
     return not (is_compiling() or is_transforming())
 
 
+def can_look_at(tensor: Tensor) -> bool:
+    """Whether its values may choose a path: they are at hand, and nothing records the choice."""
+    is_recorded = torch._C._len_torch_dispatch_stack() if is_eager() else True
+    return not is_recorded and type(tensor) is Tensor and tensor.is_cpu
+
+
 def is_differentiated(tensors: Sequence[Any]) -> bool:
     """Whether anything may ask for a derivative of what is computed from these arguments."""
     if not is_plain_mode():
@@ -57,7 +63,7 @@ def is_plain_reverse_mode(*tensors: Tensor) -> bool:
 
 
 def is_last_derivative(*tensors: Tensor) -> bool:
-    """Whether nothing differentiates or records what a backward now computes from these."""
+    """Whether nothing differentiates or records what is now computed from these."""
     if is_compiling() or torch._C._len_torch_dispatch_stack() or is_differentiated(tensors):
         return False
     return not any(map(is_wrapper, tensors))

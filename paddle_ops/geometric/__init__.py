@@ -10,12 +10,16 @@ from paddle_ops.geometric._messages import send_u_recv, send_ue_recv, send_uv
 from paddle_ops.geometric._segments import (
     segment_argmax,
     segment_argmin,
+    segment_log_softmax,
     segment_logsumexp,
     segment_max,
     segment_mean,
     segment_min,
+    segment_prod,
     segment_softmax,
+    segment_std,
     segment_sum,
+    segment_var,
 )
 
 __all__ = [
@@ -23,12 +27,16 @@ __all__ = [
     "Segments",
     "segment_argmax",
     "segment_argmin",
+    "segment_log_softmax",
     "segment_logsumexp",
     "segment_max",
     "segment_mean",
     "segment_min",
+    "segment_prod",
     "segment_softmax",
+    "segment_std",
     "segment_sum",
+    "segment_var",
     "send_u_recv",
     "send_ue_recv",
     "send_uv",

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from paddle_ops._arguments import as_integer
 from paddle_ops._primitives.declaring import refuse_jit_trace
-from paddle_ops._primitives.edges import DESTINATION, NOTHING, Edges, Side
+from paddle_ops._primitives.edges import DESTINATION, Edges
 from paddle_ops._primitives.operators import reduce, sort_ids
 from paddle_ops._primitives.plans import plan_dtype
 from paddle_ops._primitives.sizes import holds, known, larger
@@ -22,15 +22,15 @@ from paddle_ops.geometric._checks import Size, as_ids, as_size
 
 def count_groups(ids: Tensor, padding: Tensor | None = None) -> int:
     """The largest id plus one."""
-    if known(ids.shape[0] == 0):
+    if known(ids.numel() == 0):
         return 0
     if is_batched(ids):
         raise ValueError("out_size is needed under vmap with batched segment_ids")
     if padding is not None:
         ids = ids.masked_fill(padding, -1)
     if not is_eager():  # a graph may be run on no ids
-        ids = torch.cat([ids, ids.new_full([1], -1)])
-    return larger(reduce(ids, [0], "amax").item() + 1, 0)
+        ids = torch.cat([ids.flatten(), ids.new_full([1], -1)])
+    return larger(reduce(ids, list(range(ids.ndim)), "amax").item() + 1, 0)
 
 
 def ids_of_offsets(offsets: Tensor, members: int | None = None) -> Tensor:
@@ -130,8 +130,7 @@ class Segments:
     def counts(self) -> Tensor:
         """The number of members in each group, as int64."""
         edges = Edges(0, {DESTINATION: self._ids}, {DESTINATION: self._plan}, self._padding)
-        ones = self._ids.new_ones(1, dtype=torch.int64).expand(self._ids.shape)
-        return edges.send(Side(ones), "copy", NOTHING, DESTINATION, [self.size], ones.dtype)
+        return edges.counts(self.size, 1)
 
     def to(self, device: torch.device | str | int) -> "Segments":
         tensors, padding_id = self._flatten()

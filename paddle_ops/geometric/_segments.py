@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import SupportsIndex
 
+import torch
 from torch import Tensor
 
 from paddle_ops._arguments import as_axis, check_reducible, shape_of
+from paddle_ops._numbers import fit_number
 from paddle_ops._primitives import operators
 from paddle_ops._primitives.edges import DESTINATION, Edges
-from paddle_ops._primitives.sizes import holds, resized
+from paddle_ops._primitives.sizes import holds
 from paddle_ops._public import public
+from paddle_ops.geometric import _statistics as statistics
 from paddle_ops.geometric._checks import Size, as_ids, as_size, check_rows
 from paddle_ops.geometric._ids import Segments, count_groups
-from paddle_ops.geometric._messages import reduce_edges
 
 Ids = Tensor | Segments
 
@@ -37,23 +39,23 @@ def _groups(data: Tensor, ids: Ids, out_size: Size, axis: SupportsIndex) -> tupl
 
 def _reduce_groups(kind: str, data: Tensor, edges: Edges, size: int) -> Tensor:
     check_reducible(kind, data.dtype)
-    return reduce_edges(edges, data, None, "copy", kind, resized(data.shape, edges.axis, size))
+    return statistics.reduce_groups(kind, data, edges, size)
 
 
 def _first_winner(kind: str, data: Tensor, edges: Edges, size: int) -> Tensor:
     check_reducible(kind, data.dtype)
-    groups = edges.ids[DESTINATION], edges.axis, size
-    return operators.segment_winner(
-        data.detach(), *groups, kind, edges.plans.get(DESTINATION), edges.padding
-    )
+    return statistics.first_winners(kind, data, edges, size)
 
 
-def _of_logits(function: Callable[..., Tensor], data: Tensor, edges: Edges, size: int) -> Tensor:
-    if not data.is_floating_point():
-        raise TypeError(f"data must be floating, not {data.dtype}")
-    plans = edges.with_plan(DESTINATION, resized(data.shape, edges.axis, size), data, None)
-    return function(
-        data, edges.ids[DESTINATION], edges.axis, size, plans.get(DESTINATION), edges.padding
+def _of_logits(operator: Callable[..., Tensor], data: Tensor, edges: Edges, size: int) -> Tensor:
+    statistics.check_floating("data", data)
+    return statistics.of_groups(operator, data, edges, size)
+
+
+def _variances(data: Tensor, edges: Edges, size: int, correction: float) -> Tensor:
+    statistics.check_floating("data", data)
+    return statistics.variances(
+        data, edges, size, fit_number("correction", correction, torch.float64)
     )
 
 
@@ -91,6 +93,52 @@ def segment_min(
 ) -> Tensor:
     """The smallest value of each group, as in `segment_sum`. Ties share the gradient."""
     return _reduce_groups("amin", data, *_groups(data, segment_ids, out_size, axis))
+
+
+@public
+def segment_prod(
+    data: Tensor, segment_ids: Ids, *, out_size: Size = None, axis: SupportsIndex = 0
+) -> Tensor:
+    """The product of each group, as in `segment_sum`. An empty one gives 1."""
+    return statistics.products(data, *_groups(data, segment_ids, out_size, axis))
+
+
+@public
+def segment_var(
+    data: Tensor,
+    segment_ids: Ids,
+    *,
+    out_size: Size = None,
+    axis: SupportsIndex = 0,
+    correction: float = 1,
+) -> Tensor:
+    """The variance of each group. One of at most `correction` members gives 0."""
+    groups = _groups(data, segment_ids, out_size, axis)
+    return _variances(data, *groups, correction).to(data.dtype)
+
+
+@public
+def segment_std(
+    data: Tensor,
+    segment_ids: Ids,
+    *,
+    out_size: Size = None,
+    axis: SupportsIndex = 0,
+    correction: float = 1,
+) -> Tensor:
+    """The square root of `segment_var`. Where that is 0, so is the gradient."""
+    groups = _groups(data, segment_ids, out_size, axis)
+    return statistics.square_root(_variances(data, *groups, correction)).to(data.dtype)
+
+
+@public
+def segment_log_softmax(
+    data: Tensor, segment_ids: Ids, *, out_size: Size = None, axis: SupportsIndex = 0
+) -> Tensor:
+    """The logarithm of `segment_softmax`, also where that would underflow."""
+    groups = _groups(data, segment_ids, out_size, axis)
+    statistics.check_floating("data", data)
+    return statistics.log_softmax(data, *groups)
 
 
 @public
