@@ -40,6 +40,14 @@ def calls_in_slabs():
             yield strategies.Call(
                 "put_along_axis", args, {"reduce": reduce, "include_self": m.flip()}
             )
+    points, cells = (
+        m.integers(-9, 9, [4, 300, 33]).float().permute(0, 2, 1),
+        torch.ones(4, 33, 1000),
+    )
+    for reduce in ("add", "mean"):
+        ids = m.integers(0, 1000, [4, 1, 300])
+        yield strategies.Call("put_along_axis", [cells, ids, points, 2], {"reduce": reduce})
+    yield strategies.Call("segment_argmax", [points, ids[0, 0]], {"out_size": 1000, "axis": 2})
     for y in (m.integers(-9, 9, [1101, 15]).float(), torch.arange(15.0).expand(1101, 15)):
         yield strategies.Call("diagonal_scatter", [torch.ones(1101, 16, 17), y, 2, 1, 2])
 

@@ -17,6 +17,7 @@ FORCED = [
     ("add", BF16, 100, 10, 3, False, "as given, narrow"),
     ("add", F32, 3000, 2, 3, False, "as given, wide"),
     ("add", F32, 2000, 10, 40, False, "as given, output"),
+    ("mean", F32, 100, 10, 3, False, "as given, narrow"),
     ("mean", F32, 100, 10, 1, False, "as given, tally"),
     ("add", BF16, 10, 100, 3, False, "named cells, narrow"),
     ("mean", I32, 10, 100, 3, False, "named cells, wide"),

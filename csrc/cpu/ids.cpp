@@ -37,16 +37,17 @@ void check(const Index& index) {
 
 int64_t longest_sum(const Index& index, int64_t members) {
   const int64_t length = index.length();
-  const bool one_line = index.is_line() && index.ids.stride(index.dim) != 0;
+  const bool has_lines = index.ids.stride(index.dim) != 0;
   // For short rows, counting costs as much as summing, unless wide accumulators would miss cache.
-  const int64_t width = members / std::max<int64_t>(length, 1);
-  const bool cheap =
-      width >= cpu::kShortRow || index.size > (1 << 18) / std::max<int64_t>(width, 1);
-  if (length <= 1 || !one_line || !cheap || length / kShortSum > index.size) return length;
+  const int64_t ids = numel(index.ids.sizes), width = members / std::max<int64_t>(ids, 1);
+  const bool misses = index.is_line() && index.size > (1 << 18) / std::max<int64_t>(width, 1);
+  const bool cheap = width >= cpu::kShortRow || misses;
+  if (length <= 1 || !has_lines || !cheap || ids / kShortSum > index.size) return length;
   if (length <= kShortSum && members < cpu::kGrain) return length;
 
-  // Ids that share a counter only raise the bound. Wide rows can afford a counter for each cell.
-  const int64_t wanted = width >= 8 ? 8 * length : length / 128 + 1;
+  // Ids that share a counter, as those of all lines do, only raise the bound. Wide rows can afford
+  // a counter for each cell.
+  const int64_t wanted = width >= 8 ? 8 * ids : ids / 128 + 1;
   std::vector<uint16_t> counts(std::bit_ceil(uint64_t(std::min(wanted, index.size))));
   const int64_t mask = counts.size() - 1;
   const cpu::Grid grid = grid_of(index);
@@ -60,7 +61,7 @@ int64_t longest_sum(const Index& index, int64_t members) {
       most = std::max(most, ++counters[ids[i] & mask]);
     if (most > kShortSum) return length;
   }
-  return most;
+  return std::min<int64_t>(most, length);
 }
 
 }  // namespace paddle_ops

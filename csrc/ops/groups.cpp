@@ -81,6 +81,19 @@ Buffer with_whole_rows(const Buffer& source, const Index& index) {
   return takes_rows && pays ? copy_of(source) : source;
 }
 
+std::optional<Buffer> as_lines(const Array& members, const Index& index) {
+  constexpr int64_t kSpread = 32, kLongLine = 64;  // bytes from member to member; members
+  const bool is_spread = members.stride(-1) >= kSpread && members.size(-1) >= kLongLine;
+  if (!kCanLook || index.dim != -1 || !is_spread) return {};
+  const Array distinct = members.distinct();
+  if (numel(distinct.sizes) == members.size(-1)) return {};  // a single line gains nothing
+  Buffer lines = scratch(distinct.sizes, members.width);
+  copy(lines, distinct);
+  lines.sizes = members.sizes;
+  for (int64_t d = -members.rank(); d < 0; ++d) lines.strides[d] *= members.stride(d) != 0;
+  return lines;
+}
+
 std::optional<Buffer> padding_of(const MaybeTensor& padding, int64_t dim, const Shape& members) {
   if (!padding) return {};
   Buffer flags = input(*padding);

@@ -13,6 +13,10 @@ Index make_index(const Buffer& ids, int64_t axis, const Shape& array, bool signe
 // `source`, or a copy if most of its rows are about to be gathered, and each is spread over memory.
 Buffer with_whole_rows(const Buffer& source, const Index& index);
 
+// A contiguous copy of members whose cells lie along the last axis, if their own lines are spread
+// over memory, as those of permuted points are.
+std::optional<Buffer> as_lines(const Array& members, const Index& index);
+
 // A bool for each member along the axis, as an array of this rank.
 std::optional<Buffer> padding_of(const MaybeTensor& padding, int64_t dim, const Shape& members);
 // Sets the members that are padding to 0.

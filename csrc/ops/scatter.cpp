@@ -94,8 +94,8 @@ Strategy strategy_for(const Array& out, const Groups& groups, bool is_plain,
                   index.size,
                   0};
   // It may take a count of the ids, which only a narrow sum needs.
-  if (options.reduce == Reduce::kAdd && !is_integer<T> && !problem.is_widest &&
-      !problem.has_alpha && !problem.is_sorted) {
+  const bool sums = options.reduce == Reduce::kAdd || options.reduce == Reduce::kMean;
+  if (sums && !is_integer<T> && !problem.is_widest && !problem.has_alpha && !problem.is_sorted) {
     problem.longest_sum =
         longest_sum(index, numel(groups.members)) * (numel(groups.cells) / numel(out.sizes));
   }
@@ -440,7 +440,8 @@ void scatter(ScalarType dtype, const Array& out, const Array& x, Groups given, c
              const ScatterOptions& options) {
   const Groups groups = sorted_for(options, out, std::move(given));
   const auto run = [&](const Groups& part, const Slab& cut) {
-    const Array of_part = cut(values);
+    const std::optional<Buffer> lines = as_lines(cut(values), part.index);
+    const Array of_part = lines ? static_cast<const Array&>(*lines) : cut(values);
     Members members = members_of_array(dtype, of_part);
     members.values = &of_part;
     scatter(dtype, cut(out), cut(x), part, members, options);

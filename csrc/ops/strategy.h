@@ -50,6 +50,7 @@ inline Accumulator choose_accumulator(const Problem& p) {
   using enum Accumulator;
   if (p.reduce == Reduce::kMean) {
     if (p.is_sorted) return p.is_integer ? kWide : kNarrow;
+    if (p.shares_ids && !p.is_integer && p.longest_sum <= kShortSum) return kNarrow;
     const bool tallies = p.is_plain && !p.is_integer && !p.is_complex && !p.shares_ids;
     return tallies && p.length >= kMembersToTally * p.size ? kTally : kWide;
   }

@@ -76,9 +76,13 @@ Tensor segment_winner(const Tensor& x_, const Tensor& index, int64_t axis, int64
   const Buffer out = output(groups.cells, ScalarType::Long), best = scratch(groups.cells, x.width);
   if (numel(groups.cells) == 0) return out.tensor;
   const Buffer positions = positions_along(groups.index);
-  groups.in_sorted_slabs([&](const Groups& slab, const Slab& cut) {
-    scatter(dtype, cut(best), Zero(x.width), slab, x, options);
-    find_first(dtype, cut(out), slab, x, best, positions);
+  groups.in_slabs([&](const Groups& part, const Slab& off_axis) {
+    const std::optional<Buffer> lines = as_lines(off_axis(x), part.index);
+    const Array members = lines ? static_cast<const Array&>(*lines) : off_axis(x);
+    part.in_sorted_slabs([&](const Groups& slab, const Slab& cut) {
+      scatter(dtype, cut(off_axis(best)), Zero(x.width), slab, members, options);
+      find_first(dtype, cut(off_axis(out)), slab, members, off_axis(best), positions);
+    });
   });
   return out.tensor;
 }

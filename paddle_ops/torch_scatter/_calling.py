@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,8 +18,9 @@ from paddle_ops._arguments import (
 from paddle_ops._primitives import operators
 from paddle_ops._primitives.declaring import LIBRARY, refuse_jit_trace
 from paddle_ops._primitives.edges import DESTINATION, EDGE, NOTHING, Edges, Side
+from paddle_ops._primitives.plans import plan_dtype
 from paddle_ops._primitives.sizes import broadcasts_to, holds, known, larger, resized, same_shape
-from paddle_ops._primitives.torch_internals import is_jit_tracing
+from paddle_ops._primitives.torch_internals import can_look_at, is_jit_tracing
 from paddle_ops._public import proxies_in, reworded
 from paddle_ops._writing import check_target
 from paddle_ops.geometric import _statistics as groups
@@ -45,7 +47,7 @@ def edges_of_offsets(indptr: Tensor, shape: list[int]) -> Edges:
     """Members before the first offset, and from the last one on, make two more groups."""
     axis, count = indptr.ndim - 1, shape[indptr.ndim - 1]
     descends = indptr < torch.cat([indptr[..., :1], indptr[..., :-1]], axis)
-    ones = indptr.new_ones(()).expand(indptr.shape)
+    ones = indptr.new_ones((), dtype=plan_dtype(indptr.shape[axis])).expand(indptr.shape)
     room = resized(indptr.shape, axis, count + 1)
     try:  # an offset that descends becomes one that the kernel refuses
         starts = operators.message(
@@ -53,7 +55,19 @@ def edges_of_offsets(indptr: Tensor, shape: list[int]) -> Edges:
         )
     except IndexError:
         raise ValueError(f"indptr must ascend, from 0 or more to {count} or less") from None
-    return edges_of(starts.narrow(axis, 0, count).cumsum(axis, dtype=indptr.dtype), shape, axis)
+    return edges_of(starts.narrow(axis, 0, count).cumsum(axis, dtype=ones.dtype), shape, axis)
+
+
+def edges_if_covered(indptr: Tensor, count: int) -> Edges | None:
+    """The quick way, for one line of offsets that is seen to run from 0 to the end."""
+    if not (indptr.ndim == 1 and can_look_at(indptr) and len(indptr) > 1):
+        return None
+    offsets = indptr.numpy()  # whose small calls are quicker
+    steps = np.diff(offsets)
+    if offsets[0] != 0 or offsets[-1] != count or (offsets[1:] < offsets[:-1]).any():
+        return None
+    repeats = torch.from_numpy(steps).to(plan_dtype(count, len(steps)))
+    return Edges(0, {DESTINATION: torch.repeat_interleave(repeats, output_size=count)}, {}, None)
 
 
 def check_out(out: Tensor, src: Tensor, axis: int, size: int | None = None) -> None:
@@ -102,8 +116,12 @@ def reduce_by_offsets(
     size = larger(indptr.shape[axis] - 1, 0)
     if out is not None:
         check_out(out, src, axis, size)
-    both = reduce(what, src, edges_of_offsets(indptr, list(src.shape)), size + 2, None, flag, False)
-    values, positions = (t.narrow(axis, 1, size).contiguous() for t in both)
+    if edges := edges_if_covered(indptr, src.shape[axis]):
+        values, positions = reduce(what, src, edges, size, None, flag, floor=False)
+    else:
+        edges = edges_of_offsets(indptr, list(src.shape))
+        both = reduce(what, src, edges, size + 2, None, flag, floor=False)
+        values, positions = (t.narrow(axis, 1, size).contiguous() for t in both)
     return values if out is None else out.copy_(values), positions
 
 
@@ -120,15 +138,15 @@ def gather(src: Tensor, index: Tensor, out: Tensor | None, by_offsets: bool) -> 
     shape = resized(src.shape, axis, count)
     if out is not None:
         check_out(out, src, axis, count)
-    if by_offsets:
-        if not holds(src.shape[axis] == larger(index.shape[axis] - 1, 0)):
-            raise ValueError(f"src of shape {shape_of(src)} must have a slice for each group")
+    if by_offsets and not holds(src.shape[axis] == larger(index.shape[axis] - 1, 0)):
+        raise ValueError(f"src of shape {shape_of(src)} must have a slice for each group")
+    edges = edges_if_covered(index, count) if by_offsets else edges_of(index, shape, axis)
+    cells = src
+    if edges is None:
         edges, zeros = edges_of_offsets(index, shape), src.new_zeros(resized(shape, axis, 1))
         cells = torch.cat([zeros, src, zeros], axis)
-    else:
-        edges, cells = edges_of(index, shape, axis), src
     result = edges.send(Side(cells, DESTINATION), "copy", NOTHING, EDGE, shape, src.dtype)
-    if out is not None and by_offsets:
+    if out is not None and cells is not src:
         ids = edges.ids[DESTINATION]
         ids = ids.reshape([*ids.shape, *[1] * (src.ndim - ids.ndim)])
         result = torch.where((ids == 0) | (ids > src.shape[axis]), out, result)
@@ -168,8 +186,10 @@ def checked_run(
     if out is not None:
         check_out(out, src, axis)
         size = out.shape[axis]
-    else:
-        size = count_groups(index) if dim_size is None else as_size("dim_size", dim_size)
+    elif dim_size is not None:
+        size = as_size("dim_size", dim_size)
+    else:  # a segment's ids ascend
+        size = count_groups(index if family == "scatter" else index[..., -1:])
     return reduce(what, src, edges, size, out, flag, floor=family == "scatter")
 
 
