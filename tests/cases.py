@@ -321,6 +321,18 @@ PLAIN = [c for c in CASES if not c.is_prepared]
 DIFFERENTIABLE = [c for c in CASES if c.name not in ("all", "any") and "_arg" not in c.name]
 
 
+def covering(cases):
+    """For slow checks: each function with each of its kinds and shapes, but not their product."""
+    seen, chosen = set(), []
+    for case in sorted(cases, key=lambda case: zlib.crc32(case.label.encode())):
+        shapes = repr([getattr(a, "shape", a) for a in case.args])
+        traits = {(case.name, trait) for trait in (case.kind, shapes, *case.kwargs.items())}
+        if not traits <= seen:
+            seen |= traits
+            chosen.append(case)
+    return chosen
+
+
 def put(values, into, reduce, **kwargs):
     """Reduces all the values into one cell."""
     index = torch.zeros((), dtype=torch.int64, device=values.device).expand(len(values))

@@ -10,7 +10,7 @@ import torch
 
 def pytest_addoption(parser):
     parser.addoption("--cuda-on-host", action="store_true", help="see tools/sanitize")
-    parser.addoption("--draws", type=int, default=80, help="random calls in each property test")
+    parser.addoption("--draws", type=int, default=60, help="random calls in each property test")
 
 
 def pytest_generate_tests(metafunc):

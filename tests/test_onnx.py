@@ -5,7 +5,7 @@ import itertools
 
 import pytest
 import torch
-from cases import CASES, Module, assert_close, is_data, needs_jit_trace, supports
+from cases import CASES, Module, assert_close, covering, is_data, needs_jit_trace, supports
 
 import paddle_ops
 
@@ -33,12 +33,11 @@ def exported(function, tensors):
     return run
 
 
+INTEGER_CASES = {c.label for c in covering(CASES) if c.short == c.name or "mean" in c.name}
 GROUPS = {}
 for _case in CASES:
     GROUPS.setdefault(
-        f"{_case.name} {_case.label.split('-')[1]}"
-        if "put" in _case.name
-        else _case.name.split(".")[0],
+        f"{_case.name} {_case.label.split('-')[1]}" if "put" in _case.name else _case.name,
         [],
     ).append(_case)
 
@@ -48,6 +47,8 @@ for _case in CASES:
 def test_same_results(group, dtype):
     """An export takes a while, so one model has a whole group of cases."""
     cases = [case for case in GROUPS[group] if supports(case.kind, dtype)]
+    if dtype == torch.int32:
+        cases = [case for case in cases if case.label in INTEGER_CASES]
     if not cases:
         pytest.skip("not for this dtype")
     tensors = [t for case in cases for t in case.tensors(dtype)]

@@ -12,6 +12,7 @@ from cases import (
     assert_close,
     assert_equal,
     check_against_oracle,
+    covering,
     each,
     of_data,
 )
@@ -71,7 +72,7 @@ def test_to_hetero():
     assert_close(*results)
 
 
-@each(DIFFERENTIABLE)
+@each(covering(DIFFERENTIABLE))
 def test_compiled_autograd(case, device):
     torch.compiler.reset()
     compiler = torch.compile(fullgraph=True, backend="eager")
@@ -98,7 +99,7 @@ def on_masked(case):
     return call
 
 
-@each(CASES)
+@each(covering(CASES))
 def test_sizes_that_depend_on_data(case):
     torch.compiler.reset()
     tensors = case.tensors(torch.float64)

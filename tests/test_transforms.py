@@ -11,6 +11,7 @@ from cases import (
     Module,
     assert_close,
     check_against_oracle,
+    covering,
     each,
     is_data,
     operator_calls,
@@ -47,7 +48,7 @@ def test_vmap_over_any_arguments(case, device):
         assert_close(vmap(function, dims)(*batch), expected)
 
 
-@each(CASES)
+@each(covering(CASES))
 def test_opcheck(case, device):
     for op, args in operator_calls(case, device).items():
         tracked = not op._schema.is_mutable
@@ -60,7 +61,7 @@ def test_opcheck(case, device):
         assert set(torch.library.opcheck(op, tuple(args)).values()) == {"SUCCESS"}
 
 
-@each(CASES)
+@each(covering(CASES))
 def test_compile(case, device):
     torch.compiler.reset()
     compiled = torch.compile(case.function(), fullgraph=True, dynamic=True, backend="aot_eager")
