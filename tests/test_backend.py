@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 import paddle_ops
 from paddle_ops import geometric
 from paddle_ops._backend.worth import FEWEST_ELEMENTS
+from paddle_ops.torch_scatter import scatter_softmax, scatter_sum
 
 NODES, EDGES, WIDTH = 7, 40, 16
 
@@ -58,6 +59,24 @@ def edit_x_between(x, w, src, dst):
     rows = h[src]
     h.add_(1)
     return total(rows, dst, x) + h
+
+
+def double(x):
+    if not x.is_meta:
+        x.data.mul_(2)  # which its version counter does not see
+    return x.sum()
+
+
+LIBRARY = torch.library.Library("test_backend", "DEF")
+LIBRARY.define("double(Tensor(a!) x) -> Tensor")
+LIBRARY.impl("double", double, "CompositeExplicitAutograd")
+
+
+def edit_x_uncounted(x, w, src, dst):
+    h = x.detach() + 1
+    rows = h[src] * w
+    torch.ops.test_backend.double(h)
+    return total(rows, dst, x)
 
 
 def edit_ids_between(x, w, src, dst):
@@ -200,6 +219,15 @@ PROGRAMS = {
     "mask": (lambda x, w, s, d: x[s].sin()[s > 2], [GATHER]),
     "reversed": (lambda x, w, s, d: total(w - x[s], d, x), [GATHER, SCATTER]),
     "x edited between": (edit_x_between, [GATHER, SCATTER], "may write"),
+    "x edited by an operator": (edit_x_uncounted, [SCATTER], "may write"),
+    "an id for each logit": (
+        lambda x, w, s, d: scatter_softmax(x[s].sin(), (x.detach()[d] > 0).long(), 0, 2),
+        [GATHER],
+    ),
+    "torch_scatter's": (
+        lambda x, w, s, d: scatter_sum(x[s] * scatter_softmax(w, d, 0, NODES), d, 0, None, NODES),
+        [PASSING, "softmax"],
+    ),
     "ids edited between": (edit_ids_between, [SCATTER], "may write"),
     "spread ids edited": (edit_spread_ids, [GATHER], "may write"),
     "view of zeros": (view_of_zeros, [GATHER], "too"),

@@ -19,7 +19,7 @@ from paddle_ops._backend.spellings import (
     read_scatter,
     value_of,
 )
-from paddle_ops._primitives.torch_internals import shares_storage, was_written
+from paddle_ops._primitives.torch_internals import is_operator, shares_storage, was_written
 
 VIEWS = {"getitem", "select", "unbind", "narrow", "t", "transpose", "detach"} | RESHAPES | EXPANDS
 RESHAPES_IN_PLACE = {
@@ -75,7 +75,7 @@ def changes_mode(node: Node) -> bool:
     """Such as the start or the end of `no_grad` or of autocast: a call that gives no value."""
     if node.op != "call_function" or "assert" in str(node.target):
         return False
-    return value_of(node) is None and not name_of(node)
+    return value_of(node) is None and name_of(node) != "setitem"
 
 
 class Effects:
@@ -87,8 +87,8 @@ class Effects:
         ]
         self.outputs = [t for node in nodes[-1].all_input_nodes for t in tensors_of(node)]
         self.modes = [node for node in nodes if changes_mode(node)]
-        # A fake tensor counts its writes as a real one does, whichever function makes them. Those
-        # to its flags, and to a norm's running statistics, go uncounted.
+        # A fake tensor counts its writes as a real one does. Those to its flags go uncounted, and
+        # so may those of a norm to its running statistics, and of another library's operator.
         self.writes = [
             (node, t)
             for node in nodes
@@ -148,7 +148,7 @@ def is_uncounted(node: Node, argument: Node) -> bool:
     name = str(getattr(node.target, "__name__", node.target))
     if "batch_norm" in name or "instance_norm" in name:
         return argument is not node.args[0]
-    return name.endswith("_") and node.args[:1] == (argument,)
+    return is_operator(node.target) or (name.endswith("_") and node.args[:1] == (argument,))
 
 
 def view_path(node: Node) -> Hashable:

@@ -152,7 +152,7 @@ def mean_of(node: Node, effects: Effects) -> Match | None:
 
 def softmax(node: Node, effects: Effects) -> Match | None:
     """p / gather(sum(p) + tiny), where p = exp(x - gather(max(x)))."""
-    if call := our_call(node, "segment_softmax"):
+    if (call := our_call(node, "segment_softmax")) and len(shape(call.index)) == 1:
         axis = call.axis % len(shape(node))
         return Match(node, axis, call.x, dst=Ids(call.index), reduce="softmax", size=call.size)
     quotient = read_binary(node)

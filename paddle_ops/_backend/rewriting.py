@@ -54,6 +54,7 @@ class Rewriter:
     def __init__(self, graph: Graph, effects: Effects) -> None:
         self.graph, self.effects = graph, effects
         self.replaced: dict[Node, Node] = {}
+        self.erased: set[Node] = set()
         self.made: dict[Hashable, Node] = {}  # ids and plans
         self.uses: dict[tuple[Hashable, Hashable], float] = defaultdict(float)  # of each plan
         # The first node that is each symbolic size, or has it in some dimension.
@@ -97,8 +98,9 @@ class Rewriter:
 
     def erase(self, node: Node) -> None:
         """With the views, constants and sizes that only it needed."""
-        if node._erased:
+        if node in self.erased:
             return
+        self.erased.add(node)
         inputs = node.all_input_nodes
         self.graph.erase_node(node)
         for each in inputs:

@@ -187,6 +187,11 @@ def was_written(tensor: Tensor) -> bool:
     return tensor.is_inference() or tensor._version > 0
 
 
+def is_operator(target: Any) -> bool:
+    """Whether it is from `torch.ops`."""
+    return isinstance(target, torch._ops.OperatorBase | torch._ops.OpOverloadPacket)
+
+
 def is_plain_example(tensor: Tensor) -> bool:
     """Whether a fake tensor stands for a dense one, of no subclass and under no transform."""
     from torch._subclasses import FakeTensor
