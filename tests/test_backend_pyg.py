@@ -25,6 +25,9 @@ def example(nodes, edges):
         return torch.randn(shape, requires_grad=True)
 
     x, edge_index = data(nodes, C), torch.randint(nodes, (2, edges))
+    # Dynamo takes a number of self-loops that it meets twice for a constant.
+    edge_index[1] = (edge_index[0] + torch.randint(1, nodes, [edges])) % nodes
+    edge_index[1, : nodes // 3] = edge_index[0, : nodes // 3]
     g = SimpleNamespace(x=x, edges=edge_index, x0=data(nodes, C), attr=data(edges, C), none=None)
     g.pos, g.normal, g.layers = data(nodes, 3), data(nodes, 3), data(nodes, 2, C)
     g.weights = torch.rand(edges, requires_grad=True)
@@ -113,7 +116,7 @@ approx_knn_graph radius radius_graph nearest"""
 # These have no floating gather or scatter of whole rows.
 UNFUSED = """WLConv LSTMAggregation GRUAggregation SortAggregation MLPAggregation LCMAggregation
 GraphMultisetTransformer SetTransformerAggregation PatchTransformerAggregation MemPooling"""
-# With any back end, Dynamo compiles these anew for a third size.
+# With any back end, Dynamo compiles these anew for further sizes.
 UNSTABLE = """SuperGATConv WLConv MedianAggregation QuantileAggregation max_pool
 avg_pool ASAPooling ClusterPooling MemPooling"""
 
@@ -147,7 +150,8 @@ def test_layer(name):
     parameters = list(layer.parameters()) if isinstance(layer, nn.Module) else []
     orders = 1 if name == "MemPooling" else 2  # torch's cdist has one derivative
     sizes = {(14, 61): "default", (23, 97): "default"}
-    sizes |= {} if name in UNSTABLE.split() else {(29, 113): "fail_on_recompile"}
+    if name not in UNSTABLE.split():
+        sizes |= {(26, 103): "default", (29, 113): "fail_on_recompile"}
     with fusing() as log:
         compiled = torch.compile(layer, backend="paddle_ops")
         for size, stance in sizes.items():

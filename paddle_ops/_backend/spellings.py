@@ -3,7 +3,7 @@
 Each reader gives None for any other node, and for one with an argument that it does not know.
 """
 
-import operator
+import inspect
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -81,8 +81,9 @@ def name_of(node: Any) -> str:
         return "size"
     if node.target in OURS:
         return f"paddle_ops.{OURS[node.target].name}"
-    name = getattr(node.target, "__name__", "")
-    return name if any(getattr(m, name, None) is node.target for m in (torch, operator)) else ""
+    # Not by identity with torch's attribute, which PyTorch Geometric replaces for `index_select`.
+    is_known = inspect.isbuiltin(node.target) and node.target.__module__ in ("torch", "_operator")
+    return node.target.__name__ if is_known else ""
 
 
 def arguments(node: Node, *required: str, **optional: Any) -> Any:
