@@ -65,7 +65,7 @@ def _rows_call(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool, in_pl
     if index.ndim != 1 and index.ndim and not same_shape(index.shape[1:], [1]):
         raise ValueError(f"index must have shape [n], [n, 1] or [], not {shape_of(index)}")
     rows = updates if index.ndim or updates.ndim == x.ndim else updates.unsqueeze(0)
-    ids = index if index.ndim == 1 else index.reshape(-1)
+    ids = index if index.ndim == 1 else index.select(1, 0) if index.ndim else index.unsqueeze(0)
     count = ids.shape[0]
     fits = x.ndim and rows.ndim == x.ndim and same_shape(rows.shape[1:], x.shape[1:])
     if not (fits and holds(rows.shape[0] >= count)):
@@ -130,13 +130,12 @@ def _flattened(index: Tensor, shape: Shape) -> tuple[Tensor, list[int]]:
     depth, count = int(index.shape[-1]), math.prod(index.shape[:-1])
     rows = [math.prod(shape[:depth]), *shape[depth:]]
     if depth < 2:
-        return index.reshape(count) if depth else index.new_zeros(count), rows
+        return index.select(-1, 0).reshape(count) if depth else index.new_zeros(count), rows
     ids = None
     for axis in range(depth):
         # Looking its offset up checks each coordinate against its own axis.
-        offsets = torch.arange(shape[axis], device=index.device) * math.prod(
-            shape[axis + 1 : depth]
-        )
+        step = math.prod(shape[axis + 1 : depth])
+        offsets = (index.new_ones(shape[axis], dtype=torch.int64).cumsum(0) - 1) * step
         line = index.select(-1, axis).reshape(count)
         part = operators.gather(offsets.reshape([1] * axis + [shape[axis]]), line, axis)
         ids = part if ids is None else ids + part

@@ -39,6 +39,11 @@ def any_placements(rank, mesh):
         if case.name == "diagonal" and torch.__version__ < "2.13":
             continue  # it is torch's own view, whose backward DTensor did not know yet
         options = [[Replicate(), *map(Shard, range(t.dim()))] for t in tensors]
+        if "_nd" in case.name:
+            # DTensor flattens a sharded dimension only if it is the first, and even.
+            options = [
+                each[: 1 + (t.shape[0] % 2 == 0)] for each, t in zip(options, tensors, strict=True)
+            ]
         combinations = list(itertools.product(*options))
         for placements in draw.sample(combinations, min(3, len(combinations))):
             spread = [

@@ -67,5 +67,5 @@ def logsumexp(src: Tensor, edges: Edges, size: int, out: Tensor | None) -> Tenso
     logs = groups.of_groups(operators.segment_logsumexp, src, edges, size)
     if out is None:
         return logs.masked_fill(logs == -math.inf, 0)
-    pair = torch.zeros(2, dtype=torch.int64, device=src.device)
+    pair = src.new_zeros(2, dtype=torch.int64)
     return out.copy_(operators.segment_logsumexp(torch.stack([out, logs]), pair, 0, 1).squeeze(0))
