@@ -1,6 +1,7 @@
-"""Builds the kernels: a CPU library for each SIMD level and, where it can, one for CUDA.
+"""Builds the kernels: a CPU library for each SIMD level and, where it is wanted, one for CUDA.
 
-PADDLE_OPS_CUDA=1 insists on the CUDA library, and PADDLE_OPS_CUDA=0 leaves it out.
+The CUDA library is built if a GPU is visible or TORCH_CUDA_ARCH_LIST is set, and nvcc suits torch.
+PADDLE_OPS_CUDA=1 insists on it, and PADDLE_OPS_CUDA=0 leaves it out.
 """
 
 import os
@@ -69,8 +70,9 @@ def cuda_home() -> str:
 
 
 def cuda_libraries() -> list[Extension]:
-    wanted = os.environ.get("PADDLE_OPS_CUDA")
-    if wanted == "0":
+    wanted = os.environ.get("PADDLE_OPS_CUDA", "")
+    is_asked_for = wanted == "1" or os.environ.get("TORCH_CUDA_ARCH_LIST")
+    if wanted == "0" or not (is_asked_for or torch.cuda.is_available()):
         return []
     try:
         cpp_extension.CUDA_HOME = cuda_home()
@@ -79,8 +81,7 @@ def cuda_libraries() -> list[Extension]:
             raise SystemExit(f"PADDLE_OPS_CUDA=1, but {reason}") from None
         print(f"Building without the CUDA library: {reason}")
         return []
-    if not torch.cuda.is_available():  # else torch builds for the cards that it sees
-        os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "8.0+PTX")
+    os.environ.setdefault("TORCH_CUDA_ARCH_LIST", "7.5;8.0;9.0+PTX")
     library = cpp_extension.CUDAExtension(
         "paddle_ops._cuda",
         sources=sorted(glob("csrc/cuda/**/*.cu", recursive=True)),

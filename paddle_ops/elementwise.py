@@ -58,6 +58,7 @@ def _converted(
 def _promoted(x: Tensor | Number, y: Tensor | Number, largest: bool) -> tuple[Tensor, Tensor]:
     dtype = _result_type(_example(x), _example(y))
     tensors = [t for t in (x, y) if isinstance(t, Tensor)]
+    tensors = [t for t in tensors if t.ndim or not t.is_cpu] or tensors
     device = tensors[0].device if tensors else torch.get_default_device()
     return _converted("x", x, dtype, device, largest), _converted("y", y, dtype, device, largest)
 
@@ -68,6 +69,9 @@ def _choose(x: Any, y: Any, out: Tensor | None, largest: bool) -> Tensor:
         check_tensor("y", y)
     else:
         x, y = _promoted(_operand("x", x), _operand("y", y), largest)
+    if x.is_cpu != y.is_cpu:  # as in torch, a 0-d CPU tensor may meet one on any device
+        x = x.to(y.device) if x.is_cpu and not x.ndim else x
+        y = y.to(x.device) if y.is_cpu and not y.ndim else y
     check_reducible("amax", x.dtype)
     shape = broadcast_shape(x.shape, y.shape)
     if shape is None:

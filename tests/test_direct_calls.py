@@ -6,6 +6,8 @@ import pytest
 import torch
 from cases import DIFFERENTIABLE, DTYPES, each, operator_calls
 
+import paddle_ops
+
 WORDS = ["assign", "add", "sub", "mul", "div", "mean", "amax", "all", "copy", "select", "nonsense"]
 
 
@@ -68,6 +70,19 @@ def test_result_too_large_to_hold(size):
     x, index = torch.zeros(()).expand(2, size), torch.zeros((), dtype=torch.int64).expand(2**40)
     with pytest.raises((RuntimeError, ValueError), match=r"cannot allocate|out of range"):
         torch.ops.paddle_ops.gather(x, index, 0)
+
+
+def test_out_of_memory_has_torchs_type():
+    x = torch.zeros(1, 1, requires_grad=True).expand(2, 2**30)
+    index = torch.zeros((), dtype=torch.int64).expand(2**20)
+    for call in (
+        lambda: paddle_ops.index_select(x, index),
+        lambda: paddle_ops.index_select(x.detach(), index),
+        lambda: torch.ops.paddle_ops.gather(x, index, 0),
+        lambda: paddle_ops.index_select(x[:1].expand(2**20, -1), index[:0]).sum().backward(),
+    ):
+        with pytest.raises(torch.OutOfMemoryError, match="out of memory"):
+            call()
 
 
 def test_sizes_whose_product_overflows():

@@ -90,3 +90,15 @@ def test_meta_tensors(case):
     result = case.function()(*case.tensors(torch.float32, "meta"))
     value = case.expected(case.tensors(torch.float32)).value()
     assert (result.is_meta, result.shape, result.dtype) == (True, value.shape, value.dtype)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+def test_a_0d_cpu_operand_meets_any_device(dtype, device):
+    for where in (device, "meta"):
+        x = torch.tensor([1, 5], dtype=dtype, device=where)
+        for scalar in (torch.tensor(3, dtype=dtype), torch.tensor(3)):
+            for result in (paddle_ops.maximum(x, scalar), paddle_ops.maximum(scalar, x)):
+                assert (result.device, result.dtype) == (x.device, dtype)
+                assert result.is_meta or result.tolist() == [3, 5]
+    with pytest.raises(ValueError, match="different devices"):
+        paddle_ops.maximum(x, torch.ones(2, dtype=dtype))

@@ -178,3 +178,12 @@ def test_compiled_in_place_changes_its_input(x, index):
     compiled(target)
     assert_equal(target, [30, 21, 5, 14])
     assert_equal(torch.autograd.grad(target.sum(), leaf)[0], [22, 17, 7, 5])
+
+
+def test_assigning_a_few_values_takes_little_memory(device):
+    target = torch.zeros(2**22, device=device)
+    index, values = torch.tensor([5, -1, 5], device=device), torch.arange(3.0, device=device)
+    with torch.autograd.profiler.profile(profile_memory=True) as profile:
+        P.put_along_axis_(target, index, values, 0)
+    assert sum(max(event.nbytes(), 0) for event in profile.kineto_results.events()) < 2**20
+    assert_equal(target[[5, -1]], [2, 1])

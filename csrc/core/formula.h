@@ -68,6 +68,19 @@ struct Fold<C, Term, Parameters<P...>> {
   }
 };
 
+// The `Joins` of a scan whose state after a member does not depend on the state before.
+template <class T>
+struct Later {
+  ELEMENTWISE static T identity() { return T{}; }
+  ELEMENTWISE static T combine(T, T later) { return later; }
+};
+
+template <class T>
+struct Overwrite {
+  using Joins = Later<T>;
+  ELEMENTWISE void operator()(T& cell, T value) const { cell = value; }
+};
+
 template <class T, class Count>
 struct Divide {
   ELEMENTWISE void operator()(T& out, T x, Count count) const { out = divided(x, count); }

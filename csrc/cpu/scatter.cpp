@@ -12,11 +12,6 @@ namespace paddle_ops {
 namespace cpu {
 namespace {
 
-template <class T>
-struct Overwrite {
-  ELEMENTWISE void operator()(T& cell, T value) const { cell = value; }
-};
-
 // These leave the order within a group as it is. A fold may first be cut into chunks, which does
 // not: parts of the axis go into accumulators of their own, whose number follows from the shapes
 // alone.
@@ -243,7 +238,7 @@ void run_accumulate(const Scan& scan, const Combiner& combiner, Operands operand
 
 void assign(const Array& out, const Index& index, const Array& values) {
   dispatch_width(out.width,
-                 [&]<class T>() { scan(cpu::Overwrite<T>{}, {through(out, index), values}); });
+                 [&]<class T>() { scan(Overwrite<T>{}, {through(out, index), values}); });
 }
 
 }  // namespace paddle_ops

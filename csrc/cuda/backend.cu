@@ -120,7 +120,12 @@ void copy(const Array& to, Operand from) { cuda::write_any(to, from); }
 
 void assign(const Array& out, const Index& index, const Array& values) {
   if (values.stride(index.dim) == 0) return cuda::write_any(through(out, index), values);
-  // Only named cells of `last` are ever touched.
+  // With so many cells for each member, a sort takes less memory than a position for each cell.
+  constexpr int64_t kSparse = 8;
+  if (index.size / kSparse > index.length()) {
+    return dispatch_width(out.width,
+                          [&]<class T>() { scan(Overwrite<T>{}, {through(out, index), values}); });
+  }
   const Buffer last = scratch(resized(index.ids.sizes, index.dim, index.size), 8);
   const Buffer positions =
       scratch(resized(Shape(index.ids.rank(), 1), index.dim, index.length()), 8);

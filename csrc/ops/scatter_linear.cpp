@@ -65,11 +65,7 @@ struct Scale {
 
 template <class T>
 struct TakeAway {
-  // The state after a member does not depend on the state before.
-  struct Joins {
-    ELEMENTWISE static T identity() { return T{}; }
-    ELEMENTWISE static T combine(T, T later) { return later; }
-  };
+  using Joins = Later<T>;
   ELEMENTWISE void operator()(T& cell, T& taken) const {
     taken = cell;
     cell = T{};

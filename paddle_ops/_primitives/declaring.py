@@ -39,17 +39,21 @@ def make(self, kernel, is_compiling, is_plain_mode, is_legacy_batched, has_torch
     def {name}({signature}):
         if is_compiling():
             return self.trace({args})
-        if not is_plain_mode():
-            return kernel({args})
-        if is_grad_enabled():
-            if {hidden}:
+        try:
+            if not is_plain_mode():
                 return kernel({args})
-            if {tracked}:
-                if has_torch_function(({inputs})):
+            if is_grad_enabled():
+                if {hidden}:
                     return kernel({args})
-                return self.apply({inputs} ({args},), None)
-        with below_autograd():
-            return kernel({args})
+                if {tracked}:
+                    if has_torch_function(({inputs})):
+                        return kernel({args})
+                    return self.apply({inputs} ({args},), None)
+            with below_autograd():
+                return kernel({args})
+        except RuntimeError as error:
+            raise_if_out_of_memory(error)
+            raise
     return {name}
 """
 
@@ -117,13 +121,17 @@ class Operator:
     def autograd(self, *args: Any) -> Any:
         call = self.Call(*args)  # the dispatcher drops trailing defaults
         inputs = [getattr(call, name) for name in self.inputs]
-        if is_transforming():
-            with inside_transform() as modes:
-                return self.apply(*inputs, call, modes)
-        # A compiled graph can enter a dual level without telling forward_ad.
-        if is_forward_mode_enabled() or is_differentiated(inputs):
-            return self.apply(*inputs, call, None)
-        return self.without_derivative(call, None)
+        try:
+            if is_transforming():
+                with inside_transform() as modes:
+                    return self.apply(*inputs, call, modes)
+            # A compiled graph can enter a dual level without telling forward_ad.
+            if is_forward_mode_enabled() or is_differentiated(inputs):
+                return self.apply(*inputs, call, None)
+            return self.without_derivative(call, None)
+        except RuntimeError as error:
+            raise_if_out_of_memory(error)
+            raise
 
 
 OPERATORS: dict[Callable[..., Any], Operator] = {}  # by the function that calls each
@@ -144,8 +152,12 @@ def declare_writer(function: Callable[..., Any]) -> Callable[..., None]:
         if torch.compiler.is_dynamo_compiling():
             op(out, *args, **options)
             return
-        with below_autograd():
-            kernel(out, *args, **options)
+        try:
+            with below_autograd():
+                kernel(out, *args, **options)
+        except RuntimeError as error:
+            raise_if_out_of_memory(error)
+            raise
         count_write(out)
 
     def autograd(*args: Any) -> None:
@@ -175,6 +187,14 @@ def native(name: str) -> Any:
     LIBRARY.impl(op, without_kernel, "CompositeExplicitAutograd")
     LIBRARY.impl(op, lambda *args: refuse_jit_trace(op.name()), "Tracer")
     return op
+
+
+def raise_if_out_of_memory(error: RuntimeError) -> None:
+    """A kernel cannot: torch's stable interface has no such exception."""
+    if type(error) is RuntimeError and (
+        "cannot allocate" in str(error) or "bad_alloc" in str(error)
+    ):
+        raise torch.OutOfMemoryError(f"out of memory: {error}") from None
 
 
 def device_of(args: tuple[Any, ...]) -> torch.device:
