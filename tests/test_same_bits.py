@@ -30,7 +30,7 @@ def test_any_number_of_threads(family, draws):
 @pytest.mark.parametrize("family", strategies.FAMILIES, ids=lambda f: f.__name__)
 def test_every_run(family, device, uses_atomics, draws):
     for call in strategies.calls(family, draws, limit=75_000, numbers="rough"):
-        if uses_atomics and any(not is_data(t) for t in call.tensors()[1:]):
+        if uses_atomics and any(not is_data(t) for t in call.tensors()):
             # Sums through an index may vary then, but never in double precision.
             call.args = [
                 a.to(oracle.wide(a.dtype)) if isinstance(a, torch.Tensor) and is_data(a) else a
