@@ -157,7 +157,10 @@ void Groups::sort_if_it_pays(const Index* other, bool by_position) {
   if (!may_sort() || (other && !(other->is_line() && other->length() == index.length()))) return;
   // Below this, finding the groups of ids that ascend saves less than it costs.
   constexpr int64_t kFewElements = 1 << 14;
-  const bool in_order = numel(members) >= kFewElements && ascends(index);
+  // In short groups of single elements, the mispredicted end of each costs more than is saved.
+  constexpr int64_t kShortGroup = 16;
+  const bool is_short = row() == 1 && index.length() / kShortGroup < index.size;
+  const bool in_order = numel(members) >= kFewElements && !is_short && ascends(index);
   if (!in_order && !wants_sort(other)) return;
   // Placing a second array costs more than reading the other ids through the order.
   const bool others = !in_order && other && !by_position && kReadsOthers,

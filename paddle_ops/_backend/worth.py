@@ -51,5 +51,6 @@ def check_worth(match: Match) -> None:
     row = row_of(match) * math.prod(map(example_of, shape(match.x)[: match.axis]))
     # The graph will be run on other sizes too, and wide rows gain on all but a handful of edges.
     may_grow = isinstance(edges, torch.SymInt) and row >= LONG_ROW
-    if example_of(edges) * row * (1 + len(match.inner)) < FEWEST_ELEMENTS and not may_grow:
+    fewest = FEWEST_ELEMENTS * (8 if row >= LONG_ROW else 1)  # on which torch's loops are quicker
+    if example_of(edges) * row * (1 + len(match.inner)) < fewest and not may_grow:
         raise NearMiss("it is too small to gain")
