@@ -57,6 +57,7 @@ def test_forces_without_python(tmp_path, monkeypatch):
 
 @PRECISIONS
 def test_graph_network_learns(flags):
+    pytest.importorskip("torch_geometric")
     output = run("graph_network.py", "--steps=40", *flags)
     builtin, ours = map(float, re.findall(r"accuracy ([\d.]+)", output))
     before, after = map(int, re.findall(r"peak (\d+)", output))

@@ -81,7 +81,9 @@ def name_of(node: Any) -> str:
         return "size"
     if node.target in OURS:
         return f"paddle_ops.{OURS[node.target].name}"
-    # Not by identity with torch's attribute, which PyTorch Geometric replaces for `index_select`.
+    # PyTorch Geometric wraps this one, and a graph may hold either the wrapper or the original.
+    if node.target is torch.index_select:
+        return "index_select"
     is_known = inspect.isbuiltin(node.target) and node.target.__module__ in ("torch", "_operator")
     return node.target.__name__ if is_known else ""
 
