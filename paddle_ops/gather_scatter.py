@@ -14,7 +14,7 @@ from paddle_ops._primitives.plans import plan_for_derivatives
 from paddle_ops._primitives.sizes import Shape, holds, known, same_shape
 from paddle_ops._public import public, public_with, unwrapped
 from paddle_ops._writing import check_target, write_out
-from paddle_ops.indexing import ScatterCall, run_scatter, run_scatter_in_place
+from paddle_ops.indexing import ScatterCall, as_line, run_scatter, run_scatter_in_place
 
 _index_select, _take = unwrapped(indexing.index_select), unwrapped(indexing.take_along_axis)
 
@@ -62,10 +62,8 @@ def _rows_call(x: Tensor, index: Tensor, updates: Tensor, overwrite: bool, in_pl
     check_tensor("index", index, INDEX_DTYPES)
     check_tensor("updates", updates)
     x, updates = same_dtype(("x", "updates"), x, updates, in_place)
-    if index.ndim != 1 and index.ndim and not same_shape(index.shape[1:], [1]):
-        raise ValueError(f"index must have shape [n], [n, 1] or [], not {shape_of(index)}")
+    ids = index if index.ndim == 1 else as_line(index)
     rows = updates if index.ndim or updates.ndim == x.ndim else updates.unsqueeze(0)
-    ids = index if index.ndim == 1 else index.select(1, 0) if index.ndim else index.unsqueeze(0)
     count = ids.shape[0]
     fits = x.ndim and rows.ndim == x.ndim and same_shape(rows.shape[1:], x.shape[1:])
     if not (fits and holds(rows.shape[0] >= count)):

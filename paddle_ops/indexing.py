@@ -228,6 +228,13 @@ def _index_and_axis(x: Tensor, index: Any, axis: Any) -> tuple[Tensor, int]:
     return index, as_axis("axis", axis, x)
 
 
+def as_line(index: Tensor) -> Tensor:
+    """An index of shape [n, 1] or [], as one of shape [n]."""
+    if index.ndim and not same_shape(index.shape[1:], [1]):
+        raise ValueError(f"index must have shape [n], [n, 1] or [], not {shape_of(index)}")
+    return index.select(1, 0) if index.ndim else index.unsqueeze(0)
+
+
 @public
 def index_select(
     x: Tensor,
@@ -242,9 +249,7 @@ def index_select(
     """
     index, axis = _index_and_axis(x, index, axis)
     if index.ndim != 1:
-        if index.ndim and not same_shape(index.shape[1:], [1]):
-            raise ValueError(f"index must have shape [n], [n, 1] or [], not {shape_of(index)}")
-        index = index.select(1, 0) if index.dim() else index.unsqueeze(0)
+        index = as_line(index)
     if not x.ndim:
         if not holds(index.shape[0] == 1):
             raise ValueError(f"a 0-d x takes one index, but index has shape {shape_of(index)}")

@@ -27,7 +27,7 @@ def example_of(size: Any) -> float:
 
 def row_of(match: Match) -> float:
     """The elements that each id stands for."""
-    arrays = [node for node in (match.root, match.x) if node]
+    arrays = match.root, match.x
     return max(math.prod(map(example_of, shape(node)[match.axis + 1 :])) for node in arrays)
 
 

@@ -71,7 +71,6 @@ def edges_if_covered(indptr: Tensor, count: int) -> Edges | None:
 
 
 def check_out(out: Tensor, src: Tensor, axis: int, size: int | None = None) -> None:
-    check_tensor("out", out)
     fits = out.ndim == src.ndim and same_shape(
         out.shape, resized(src.shape, axis, out.shape[axis] if size is None else size)
     )
