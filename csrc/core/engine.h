@@ -14,8 +14,7 @@
 namespace paddle_ops {
 
 // Each back end also defines `constexpr bool kCanLook`: whether an operator may read what a loop
-// has written, without waiting for a device. And `kReadsOthers`: whether its loops make use of
-// `Sorted::others`, and can do without `Sorted::order` where nothing is read by position.
+// has written, without waiting for a device.
 
 // Applies a formula to every element. Inputs may be seen through indices. An output may be the
 // very same array as an input.
@@ -66,7 +65,8 @@ void enumerate(const Array& out);
 // Fails if an id is out of range. Loops check the ids that they use, but only as they go.
 void check(const Index& index);
 
-// Fails unless the offsets ascend from 0 to the number of members.
+// Fails unless the offsets ascend from 0 to the number of members. A back end may leave that to the
+// loops that read them.
 void check(const Sorted& sorted, int64_t members);
 
 // Whether the ids of a line are known to ascend within their range.

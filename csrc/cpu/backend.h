@@ -9,7 +9,7 @@
 
 namespace paddle_ops {
 
-constexpr bool kCanLook = true, kReadsOthers = true;
+constexpr bool kCanLook = true;
 
 namespace cpu {
 

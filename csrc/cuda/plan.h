@@ -1,264 +1,216 @@
-// A nest as kernels see it: from an item's number to its elements.
+// A nest as kernels see it: from an item's number to the addresses of its elements.
+//
+// An item is one element of each operand, or a pack of neighbours that is one load. Memory is kept
+// busy only if a thread has several loads under way, so everything here takes a batch of U items,
+// and does each step for all of them before the next.
 #pragma once
-
-#include <cstring>
-#include <memory>
 
 #include "core/formula.h"
 #include "core/nest.h"
-// In brackets, so that the include path decides and the tests can put their own in its place.
-#include <runtime.h>
+#include "cuda/launching.h"
 
 namespace paddle_ops::cuda {
 
 constexpr int kMaxDims = 25;  // after merging; torch's own kernels have the same limit
-constexpr int kPack = 4;      // the elements of a row that one thread takes together
-constexpr int64_t kMaxBlocks = 1 << 16;
+constexpr int kPack = 4;
 
-// Working memory from torch's allocator, which is safe to release once its kernels are queued.
-class Scratch {
- public:
-  explicit Scratch(int64_t bytes);
-  template <class T>
-  T* as() const {
-    return reinterpret_cast<T*>(data_);
+template <class T, int U>
+using Batch = std::array<T, U>;
+
+// Whether items can be packs. The first `skipped` operands do not count, and those up to `written`
+// may not be broadcast along a pack.
+bool can_pack(const Nest& nest, int skipped, int written);
+
+// A part of a nest. It `resumes` if an earlier one had members of the same cells.
+struct Piece {
+  Nest nest;
+  bool resumes;
+};
+
+// Cuts a nest so that 32 bits count each piece's elements and offsets. It also cuts off the few
+// last elements of a long line, if the rest then is a whole number of packs.
+std::vector<Piece> pieces_of(Nest nest);
+
+// How to reach one operand.
+struct Slot {
+  char* data;
+  int64_t jump;
+  int64_t step;  // between the elements of a pack
+  int by;        // which of the two indices, or -1
+  bool is_constant;
+  Stored stored;
+  uint64_t value[kWidest / 8];
+};
+
+// Integers in memory are of 4 or 8 bytes.
+template <int U, class Address>
+DEVICE Batch<int64_t, U> read_integers(int64_t width, const Address& address_of) {
+  Batch<int64_t, U> values;
+  if (width == 4) {
+    UNROLLED for (int u = 0; u < U; ++u) values[u] = *reinterpret_cast<int32_t*>(address_of(u));
+  } else {
+    UNROLLED for (int u = 0; u < U; ++u) values[u] = *reinterpret_cast<int64_t*>(address_of(u));
   }
+  return values;
+}
 
- private:
-  std::shared_ptr<void> owner_;
-  char* data_;
+struct Ids {
+  char* data;
+  int64_t size, wrap, width;
+
+  // Turns ids into positions.
+  template <size_t U>
+  DEVICE void check(std::array<int64_t, U>& ids) const {
+    bool in_range = true;
+    UNROLLED for (int64_t& id : ids) {
+      id += id < 0 ? wrap : 0;
+      in_range &= uint64_t(id) < uint64_t(size);
+    }
+    DEVICE_ASSERT(in_range && "index out of range");
+  }
 };
 
-template <class T>
-struct alignas(sizeof(T) * kPack < 16 ? sizeof(T) * kPack : 16) Pack {
-  T v[kPack];
-};
-
-// Where an item lies: the byte offsets of N operands and of two indices, and its elements.
-template <int N>
-struct Place {
-  int64_t offset[N + 2] = {};
-  int count = 1;
-};
-
-// Dimensions come in two parts, each numbered by itself: an item is a pair (first, second). Along
-// the innermost dimension, items may be packs.
-template <int N>
+// Dimensions come in two parts, each numbered by itself: an item is a pair (first, second).
+template <int N, class Int = int32_t>
 struct Plan {
-  struct Slot {
-    char* data;
-    int64_t jump;
-    int64_t step;  // between the elements of a pack
-    int by;        // which of the two indices, or -1
-    bool aligned;  // whether a whole pack is one load or store
-    bool is_constant;
-    Stored stored;
-    uint64_t value[kWidest / 8];
-  } slot[N];
+  // The byte offsets of the N operands and of the two indices.
+  using Place = std::array<Int, N + 2>;
+  template <int U>
+  using Addresses = std::array<Batch<char*, U>, N>;
 
-  struct Ids {
-    const char* data;
-    int64_t size, wrap;
-    int64_t width;
-  } ids[2];
-
-  int rank, split;  // the first part is dimensions [0, split)
-  int packed_dim;   // or -1
-  int64_t packed_size;
-  int64_t items[2];
-  int64_t size[kMaxDims];
-  int64_t stride[kMaxDims][N + 2];
+  Slot slot[N];
+  Ids ids[2];
+  Int items[2];
 
   // rank_of(dim) orders the dimensions: 0 is the first part; 1 and then 2 are the second.
   template <class Rank>
-  Plan(const Nest& nest, bool may_pack, const Rank& rank_of)
-      : slot{}, ids{}, rank(0), split(0), packed_dim(-1), packed_size(0), items{1, 1} {
+  OUT_OF_LINE Plan(const Nest& nest, int pack, const Rank& rank_of)
+      : slot{}, ids{}, items{1, 1}, end_{}, outermost_{} {
     require(nest.operands == N && nest.slots <= N + 2, "a loop has the wrong operands");
     require(nest.dims.size() <= kMaxDims, "CUDA kernels take at most 25 unmergeable dimensions");
     for (int k = N; k < nest.slots; ++k) {
-      ids[k - N] = {nest.slot[k].data, nest.slot[k].index->size, nest.slot[k].index->wrap,
-                    nest.slot[k].width};
-      may_pack &= !nest.dims.empty() && nest.dims[0].stride[k] == 0;
+      const Nest::Slot& from = nest.slot[k];
+      ids[k - N] = {from.data, from.index->size, from.index->wrap, from.width};
     }
-    may_pack &= !nest.dims.empty() && nest.dims[0].size >= kPack;
-    bool packs = false;
     for (int k = 0; k < N; ++k) {
       const Nest::Slot& from = nest.slot[k];
       slot[k] = {from.data,
                  from.jump,
-                 may_pack ? nest.dims[0].stride[k] : 0,
+                 pack > 1 ? nest.dims[0].stride[k] : 0,
                  from.by < 0 ? -1 : from.by - N,
-                 may_pack && is_aligned(nest, k),
                  from.is_constant,
                  from.stored};
       if (from.is_constant) std::memcpy(slot[k].value, from.data, from.width);
-      packs |= slot[k].aligned;
     }
-    for (int part = 0; part < 3; ++part) {
+    int count = 0;
+    for (int rank = 0; rank < 3; ++rank) {
+      const int part = rank > 0;
       for (const Nest::Dim& dim : nest.dims) {
-        if (rank_of(dim) != part) continue;
-        const int width = packs && &dim == &nest.dims[0] ? kPack : 1;
-        if (width > 1) packed_dim = rank, packed_size = dim.size;
-        size[rank] = ceil_div(dim.size, width);
-        for (int k = 0; k < N + 2; ++k)
-          stride[rank][k] = k < nest.slots ? dim.stride[k] * width : 0;
-        items[part > 0] *= size[rank++];
+        if (rank_of(dim) != rank) continue;
+        const int width = &dim == &nest.dims[0] ? pack : 1;
+        if (outermost_[part].size.value) inner_[count++] = outermost_[part];
+        outermost_[part].size = Divisor<Int>(dim.size / width);
+        for (int k = 0; k < nest.slots; ++k) outermost_[part].stride[k] = dim.stride[k] * width;
+        items[part] *= dim.size / width;
       }
-      if (part == 0) split = rank;
+      end_[part] = count;
     }
   }
 
   // Everything in the first part.
-  Plan(const Nest& nest, bool may_pack)
-      : Plan(nest, may_pack, [](const Nest::Dim&) { return 0; }) {}
+  Plan(const Nest& nest, int pack) : Plan(nest, pack, [](const Nest::Dim&) { return 0; }) {}
 
-  // `place`, moved to item `number` of a part.
-  DEVICE Place<N> moved(Place<N> place, int part, uint64_t number) const {
-    const int end = part ? rank : split;
-#pragma unroll 1
-    for (int d = part ? split : 0; d < end; ++d) {
-      const uint64_t outer = d + 1 < end ? number / size[d] : 0;
-      const int64_t at = number - outer * size[d];
-      number = outer;
-      for (int k = 0; k < N + 2; ++k) place.offset[k] += at * stride[d][k];
-      if (d == packed_dim) place.count = at + 1 < size[d] ? kPack : packed_size - at * kPack;
+  // `start`, moved to these items of a part.
+  template <int kPart, size_t U>
+  DEVICE std::array<Place, U> moved(const Place& start, std::array<Int, U> numbers) const {
+    std::array<Place, U> places;
+    UNROLLED for (Place& place : places) place = start;
+    ROLLED for (int d = kPart ? end_[0] : 0; d < end_[kPart]; ++d) {
+      UNROLLED for (size_t u = 0; u < U; ++u) {
+        const Int outer = inner_[d].size.quotient(numbers[u]);
+        inner_[d].move(places[u], numbers[u] - outer * inner_[d].size.value);
+        numbers[u] = outer;
+      }
     }
-    return place;
+    UNROLLED for (size_t u = 0; u < U; ++u) outermost_[kPart].move(places[u], numbers[u]);
+    return places;
   }
 
-  // The checked position that index `i` names at a place.
-  DEVICE int64_t position(int i, const Place<N>& place) const {
-    const char* at = ids[i].data + (i ? place.offset[N + 1] : place.offset[N]);
-    const int64_t id = ids[i].width == 4 ? *reinterpret_cast<const int32_t*>(at)
-                                         : *reinterpret_cast<const int64_t*>(at);
-    DEVICE_ASSERT(id >= -ids[i].wrap && id < ids[i].size && "index out of range");
-    return id < 0 ? id + ids[i].size : id;
+  template <int kPart>
+  DEVICE Place place(Int number, const Place& start = {}) const {
+    return moved<kPart>(start, Batch<Int, 1>{number})[0];
   }
 
-  // `place` with the indices applied to the operands' offsets.
-  DEVICE Place<N> resolved(Place<N> place) const {
-    const int64_t first = ids[0].data ? position(0, place) : 0;
-    const int64_t second = ids[1].data ? position(1, place) : 0;
-    for (int k = 0; k < N; ++k) place.offset[k] += (slot[k].by ? second : first) * slot[k].jump;
-    return place;
+  // The checked positions that index I names.
+  template <int I, size_t U>
+  DEVICE std::array<int64_t, U> positions(const std::array<Place, U>& places) const {
+    auto found =
+        read_integers<U>(ids[I].width, [&](int u) { return ids[I].data + places[u][N + I]; });
+    ids[I].check(found);
+    return found;
   }
 
-  // The rest take a resolved place.
-
-  template <int K, class T>
-  DEVICE T& element(const Place<N>& place, int i = 0) const {
-    return *reinterpret_cast<T*>(slot[K].data + place.offset[K] + i * slot[K].step);
-  }
-
-  template <int K, class T>
-  DEVICE Pack<T> load(const Place<N>& place) const {
-    if (slot[K].aligned && place.count == kPack) return element<K, Pack<T>>(place);
-    Pack<T> pack{};
-    T constant;
-    std::memcpy(&constant, slot[K].value, sizeof(T));
-    for (int i = 0; i < kPack; ++i) {
-      if (i < place.count) pack.v[i] = slot[K].is_constant ? constant : read<K, T>(place, i);
+  // The operands' addresses, given the positions of both indices.
+  template <size_t U>
+  DEVICE Addresses<U> addresses(const std::array<Place, U>& places,
+                                const std::array<int64_t, U>& first,
+                                const std::array<int64_t, U>& second) const {
+    Addresses<U> at;
+    UNROLLED for (int k = 0; k < N; ++k) {
+      UNROLLED for (size_t u = 0; u < U; ++u) {
+        at[k][u] = slot[k].data + places[u][k] + (slot[k].by ? second[u] : first[u]) * slot[k].jump;
+      }
     }
-    return pack;
+    return at;
   }
 
-  template <int K, class T>
-  DEVICE void store(const Place<N>& place, const Pack<T>& pack) const {
-    if (slot[K].aligned && place.count == kPack) {
-      element<K, Pack<T>>(place) = pack;
-      return;
+  template <size_t U>
+  DEVICE Addresses<U> addresses(const std::array<Place, U>& places) const {
+    if (!ids[0].data) return addresses(places, {}, {});
+    const auto first = positions<0>(places);
+    return addresses(places, first, ids[1].data ? positions<1>(places) : first);
+  }
+
+  // The addresses of items of the second part, from those of its first. It has one dimension at
+  // most, along which the ids stay the same.
+  template <size_t U>
+  DEVICE Addresses<U> along(const Addresses<1>& origin, const std::array<Int, U>& numbers) const {
+    Addresses<U> at;
+    UNROLLED for (int k = 0; k < N; ++k) {
+      UNROLLED for (size_t u = 0; u < U; ++u) {
+        at[k][u] = origin[k][0] + int64_t(numbers[u]) * outermost_[1].stride[k];
+      }
     }
-    for (int i = 0; i < kPack; ++i) {
-      if (i < place.count) write<K>(place, i, pack.v[i]);
-    }
+    return at;
   }
 
  private:
-  template <int K, class T>
-  DEVICE T read(const Place<N>& place, int i) const {
-    if constexpr (std::is_same_v<T, float>) {
-      if (slot[K].stored == Stored::kHalf) return cast<T>(element<K, Half>(place, i));
-      if (slot[K].stored == Stored::kBFloat16) return cast<T>(element<K, BFloat16>(place, i));
+  struct Dim {
+    Divisor<Int> size;
+    Int stride[N + 2];
+
+    DEVICE void move(Place& place, Int steps) const {
+      UNROLLED for (int k = 0; k < N + 2; ++k) place[k] += steps * stride[k];
     }
-    return element<K, T>(place, i);
-  }
+  };
 
-  template <int K, class T>
-  DEVICE void write(const Place<N>& place, int i, T x) const {
-    if constexpr (std::is_same_v<T, float>) {
-      if (slot[K].stored == Stored::kHalf) return void(element<K, Half>(place, i) = cast<Half>(x));
-      if (slot[K].stored == Stored::kBFloat16)
-        return void(element<K, BFloat16>(place, i) = cast<BFloat16>(x));
+  // The outermost dimension of a part needs no division, and most parts have no other.
+  int end_[2];
+  Dim outermost_[2], inner_[kMaxDims - 1];
+};
+
+// The numbers first, first + step, ... Past `end` the first stands in, which is safe to read.
+template <class Int, int U>
+struct Run {
+  DEVICE Run(Int first, Int step, Int end) : count(0) {
+    UNROLLED for (int u = 0; u < U; ++u) {
+      const bool exists = u * step < end - first;
+      numbers[u] = first + (exists ? u * step : 0);
+      count += exists;
     }
-    element<K, T>(place, i) = x;
   }
-
-  static bool is_aligned(const Nest& nest, int k) {
-    const Nest::Slot& slot = nest.slot[k];
-    uint64_t bits = reinterpret_cast<uintptr_t>(slot.data) | slot.jump;
-    for (size_t d = 1; d < nest.dims.size(); ++d) bits |= nest.dims[d].stride[k];
-    return slot.stored == Stored::kAsIs && nest.dims[0].stride[k] == slot.width &&
-           bits % std::min<int64_t>(slot.width * kPack, 16) == 0;
-  }
+  Batch<Int, U> numbers;
+  int count;
 };
-
-// Runs a formula on the elements of a pack, loading what it reads.
-template <class F, class = ParametersOf<F>,
-          class = std::make_index_sequence<ParametersOf<F>::kCount - 1>>
-struct Packs;
-
-template <class F, class First, class... Rest, size_t... I>
-struct Packs<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
-  using State = First;
-  static constexpr int N = 1 + sizeof...(Rest);
-
-  // The first operand is in `first`. The other outputs are stored if `stores`.
-  DEVICE static void apply(const F& f, const Plan<N>& plan, const Place<N>& place,
-                           Pack<First>& first, bool stores = true) {
-    const auto run = [&](auto... rest) {
-      for (int i = 0; i < kPack; ++i) {
-        if (i < place.count) f(first.v[i], rest.v[i]...);
-      }
-      ((std::is_reference_v<Rest> && stores ? plan.template store<I + 1>(place, rest) : void()),
-       ...);
-    };
-    run((std::is_reference_v<Rest>
-             ? Pack<std::remove_reference_t<Rest>>{}
-             : plan.template load<I + 1, std::remove_reference_t<Rest>>(place))...);
-  }
-};
-
-template <class C>
-DEVICE auto identities() {
-  Pack<decltype(C::identity())> pack;
-  for (int i = 0; i < kPack; ++i) pack.v[i] = C::identity();
-  return pack;
-}
-
-template <class C, class T>
-DEVICE Pack<T> combined(Pack<T> a, const Pack<T>& b) {
-  for (int i = 0; i < kPack; ++i) a.v[i] = C::combine(a.v[i], b.v[i]);
-  return a;
-}
-
-// A kernel of independent items: body(0) ... body(items - 1).
-template <class Body>
-struct EachItem {
-  Body body;
-  int64_t items;
-
-  DEVICE void operator()(const Block& block) const {
-    block.step([&](int thread) {
-      for (int64_t i = block.number * kThreads + thread; i < items; i += block.count * kThreads) {
-        body(i);
-      }
-    });
-  }
-};
-
-template <class Body>
-void for_each(int64_t items, const Body& body) {
-  if (items) launch(EachItem<Body>{body, items}, std::min(ceil_div(items, kThreads), kMaxBlocks));
-}
 
 }  // namespace paddle_ops::cuda

@@ -1,139 +1,155 @@
-// Reductions along any dimensions. A team of threads shares each cell's members, and joins its
-// parts in shared memory. Where that leaves the device idle, several blocks each take a chunk of
-// the members, and a second launch joins those. The order follows from shapes, strides and
-// alignment alone.
+// Reductions along any dimensions. A team of threads shares each cell's members. Where that leaves
+// the device idle, several blocks each take a chunk of the members, and a second launch joins
+// those. The order follows from shapes, strides and alignment alone.
 #pragma once
 
-#include <bit>
-
-#include "cuda/plan.h"
+#include "cuda/packs.h"
 
 namespace paddle_ops::cuda {
 
-constexpr int64_t kBusyBlocks = 1024;  // enough to fill any current device
+// The plan's first part is the cells, and its second the members.
+template <int N>
+Plan<N> cells_and_members(const Nest& nest, int pack) {
+  return Plan<N>(nest, pack, [](const Nest::Dim& dim) { return int(dim.folded()); });
+}
 
-struct Teams {
-  int size;             // threads for each item of cells
-  bool are_neighbours;  // whether they sit side by side, as they must when members do
-  int64_t slabs;        // blocks that cover the cells once
-  int64_t chunks;
-
-  Teams(int64_t cells, int64_t members, bool members_are_inner)
-      : are_neighbours(members_are_inner) {
-    // A thread should get a few members, and a warp should read one stretch of memory.
-    const int64_t useful = std::bit_ceil(uint64_t(ceil_div(members, 4)));
-    const int64_t across = std::min<int64_t>(std::bit_ceil(uint64_t(cells)), 32);
-    const bool enough_cells = cells >= kBusyBlocks * kThreads;
-    size = std::min(useful, members_are_inner ? kThreads : enough_cells ? 1 : kThreads / across);
-    slabs = ceil_div(cells, kThreads / size);
-    chunks = std::clamp<int64_t>(members / size / 16, 1, ceil_div(kBusyBlocks, slabs));
-  }
+// How the items of one launch are shared out.
+struct Shares {
+  Shares(const Nest& nest, int pack, int batch);
+  bool packs_members;  // or else cells
+  bool has_lines;      // whether a cell's members lie along one dimension, and share their ids
+  Teams teams;
+  Divisor<int32_t> slabs;  // the blocks that cover the cells once
+  int32_t chunks;
 };
 
-// The plan's first part is the cells, and its second the members. F folds a member, and Finish
-// writes an output; with several chunks, each has an output of its own `chunk_bytes` further on.
-template <class C, class F, class Finish>
+// What a launch does with a cell's accumulator.
+enum class Ending { kFinish, kStore, kResume };
+
+// F folds a member, and Finish writes an output. Unless it is finished, each chunk has an output of
+// its own, `chunk_bytes` further on.
+template <class C, class F, class Finish, int V>
 struct ReduceBlock {
   using Acc = typename C::Acc;
-  using Out = typename Packs<Finish>::State;
-  static constexpr int N = Packs<F>::N;
+  static constexpr int U = Packs<F>::batch_size(V, V > 1 ? 4 : 8);
   F formula;
   Finish finish;
-  Plan<N> plan;
-  Teams teams;
-  bool is_partial;  // the output is accumulators, not yet finished
+  Shares shares;
+  Ending ending;
   int64_t chunk_bytes;
+  Plan<Packs<F>::N> plan;
 
   DEVICE void operator()(const Block& block) const {
-    Pack<Acc>* const parts = reinterpret_cast<Pack<Acc>*>(block.shared);
-    const int teams_here = kThreads / teams.size, gap = teams.are_neighbours ? 1 : teams_here;
-    const auto seat = [&](int thread) { return thread / gap % teams.size; };
-    for (int64_t task = block.number; task < teams.slabs * teams.chunks; task += block.count) {
-      const int64_t chunk = task / teams.slabs, slab = task - chunk * teams.slabs;
-      const auto cell = [&](int thread) {
-        return slab * teams_here +
-               (teams.are_neighbours ? thread / teams.size : thread % teams_here);
-      };
-      block.step([&](int thread) {
-        if (cell(thread) < plan.items[0]) parts[thread] = fold(cell(thread), chunk, seat(thread));
-      });
-      for (int half = teams.size / 2; half > 0; half /= 2) {
-        block.step([&](int thread) {
-          if (cell(thread) >= plan.items[0] || seat(thread) >= half) return;
-          parts[thread] = combined<C>(parts[thread], parts[thread + half * gap]);
-        });
-      }
-      block.step([&](int thread) {
-        if (cell(thread) < plan.items[0] && seat(thread) == 0)
-          write(cell(thread), chunk, parts[thread]);
+    const Teams& teams = shares.teams;
+    const int32_t chunk = shares.slabs.quotient(block.number);
+    const uint32_t slab = block.number - chunk * shares.slabs.value;
+    Own<Pack<Acc, V>> parts;
+    Own<char*> out;
+    block.each([&](int thread) {
+      const uint32_t cell = teams.item(slab, thread);
+      parts[thread] = pack_of<V>(C::identity());
+      out[thread] = nullptr;
+      if (cell >= uint32_t(plan.items[0])) return;
+      const auto start = plan.template place<0>(cell);
+      fold(parts[thread], start, chunk * teams.seats + teams.seat(thread));
+      if (teams.seat(thread) == 0) out[thread] = plan.slot[0].data + start[0] + chunk * chunk_bytes;
+    });
+    // One cell of a pack at a time, so that this code stands once.
+    ROLLED for (int i = 0; i < (shares.packs_members ? 1 : V); ++i) {
+      Own<Acc> total;
+      block.each([&](int thread) { total[thread] = take_first(parts[thread]); });
+      teams.join<C, false>(block, total);
+      block.each([&](int thread) {
+        if (out[thread]) write(out[thread] + i * plan.slot[0].step, total[thread]);
       });
     }
   }
 
-  DEVICE Pack<Acc> fold(int64_t cell, int64_t chunk, int seat) const {
-    const Place<N> start = plan.moved({}, 0, cell);
-    Pack<Acc> acc = identities<C>();
-    const int64_t step = teams.chunks * teams.size;
-    for (int64_t m = chunk * teams.size + seat; m < plan.items[1]; m += step) {
-      Packs<F>::apply(formula, plan, plan.resolved(plan.moved(start, 1, m)), acc);
-    }
-    return acc;
-  }
-
-  DEVICE void write(int64_t cell, int64_t chunk, Pack<Acc> acc) const {
-    Place<N> place = plan.moved({}, 0, cell);
-    place.offset[0] += chunk * chunk_bytes;
-    if (plan.packed_dim >= plan.split) {  // the packs were of members
-      for (int i = 1; i < kPack; ++i) acc.v[0] = C::combine(acc.v[0], acc.v[i]);
-    }
-    for (int i = 0; i < kPack; ++i) {
-      if (i >= place.count) break;
-      if (is_partial) {
-        plan.template element<0, Acc>(place, i) = acc.v[i];
-      } else {
-        finish(plan.template element<0, Out>(place, i), acc.v[i]);
+  template <class Place>
+  DEVICE void fold(Pack<Acc, V>& acc, const Place& start, uint32_t first) const {
+    const int32_t step = shares.chunks * shares.teams.seats, end = plan.items[1];
+    if (shares.has_lines) {
+      const auto origin = plan.addresses(Batch<Place, 1>{start});
+      ROLLED for (; first < uint32_t(end); first += U * step) {
+        const Run<int32_t, U> run(first, step, end);
+        Packs<F>::template apply<V>(formula, plan.slot, plan.along(origin, run.numbers), run.count,
+                                    acc);
+      }
+    } else {
+      constexpr int kFewer = (U + 1) / 2;  // since each address takes more registers
+      ROLLED for (; first < uint32_t(end); first += kFewer * step) {
+        const Run<int32_t, kFewer> run(first, step, end);
+        const auto at = plan.addresses(plan.template moved<1>(start, run.numbers));
+        Packs<F>::template apply<V>(formula, plan.slot, at, run.count, acc);
       }
     }
+    if (shares.packs_members) {
+      UNROLLED for (int i = 1; i < V; ++i) acc.v[0] = C::combine(acc.v[0], acc.v[i]);
+    }
+  }
+
+  DEVICE static Acc take_first(Pack<Acc, V>& pack) {
+    const Acc first = pack.v[0];
+    UNROLLED for (int i = 1; i < V; ++i) pack.v[i - 1] = pack.v[i];
+    return first;
+  }
+
+  DEVICE void write(char* at, Acc total) const {
+    if (ending == Ending::kFinish) {
+      return finish(*reinterpret_cast<typename Packs<Finish>::State*>(at), total);
+    }
+    Acc& partial = *reinterpret_cast<Acc*>(at);
+    partial = ending == Ending::kResume ? C::combine(partial, total) : total;
+  }
+
+  static Shares shares_of(const Nest& nest) { return Shares(nest, V, U); }
+
+  // With `chunks` in place of those that the nest would choose.
+  static void run(const F& formula, const Finish& finish, const Nest& nest, int chunks,
+                  Ending ending = Ending::kFinish, int64_t chunk_bytes = 0) {
+    ReduceBlock kernel{formula, finish,      shares_of(nest),
+                       ending,  chunk_bytes, cells_and_members<Packs<F>::N>(nest, V)};
+    kernel.shares.chunks = chunks;
+    launch(kernel, int64_t(kernel.shares.slabs.value) * chunks, kThreads * sizeof(Acc));
   }
 };
 
 template <class C, class F, class Finish>
-ReduceBlock<C, F, Finish> plan_reduction(const F& formula, const Finish& finish, const Nest& nest) {
-  const Plan<Packs<F>::N> plan(nest, true, [](const Nest::Dim& dim) { return int(dim.folded()); });
-  const Teams teams(plan.items[0], plan.items[1], !nest.dims.empty() && nest.dims[0].folded());
-  return {formula, finish, plan, teams, false, 0};
-}
-
-template <class Kernel>
-void launch_reduction(const Kernel& kernel) {
-  launch(kernel, std::min(kernel.teams.slabs * kernel.teams.chunks, kMaxBlocks),
-         kThreads * sizeof(Pack<typename Kernel::Acc>));
-}
-
-template <class C, class F, class Finish>
-void reduce_nest(const F& formula, const Finish& finish, Operands operands, const Nest& nest) {
+void reduce_nest(const F& formula, const Finish& finish, Operands operands, Nest whole) {
   using Acc = typename C::Acc;
-  auto whole = plan_reduction<C>(formula, finish, nest);
-  const int64_t chunks = whole.teams.chunks;
-  if (chunks == 1) return launch_reduction(whole);
-
+  const auto with_kernel = [](const Nest& nest, const auto& work) {
+    dispatch_pack<F>(can_pack(nest, 1, 1),
+                     [&]<int V>() { work.template operator()<ReduceBlock<C, F, Finish, V>>(); });
+  };
+  const auto run = [&](const Nest& nest, int chunks, Ending ending, int64_t chunk_bytes) {
+    with_kernel(nest,
+                [&]<class K>() { K::run(formula, finish, nest, chunks, ending, chunk_bytes); });
+  };
+  const std::vector<Piece> pieces = pieces_of(std::move(whole));
+  int chunks;
+  with_kernel(pieces[0].nest, [&]<class K>() { chunks = K::shares_of(pieces[0].nest).chunks; });
   const Array& out = *operands.begin()->array;
+  const int64_t chunk_bytes = numel(out.sizes) * sizeof(Acc);
+  chunks =
+      std::clamp<int64_t>(kMaxReach / chunk_bytes, 1, chunks);  // so the join takes all at once
+  if (chunks == 1 && std::ranges::none_of(pieces, &Piece::resumes)) {
+    for (const Piece& piece : pieces) run(piece.nest, 1, Ending::kFinish, 0);
+    return;
+  }
+
   Shape shape = out.sizes;
   shape.insert(0, chunks);
-  const Scratch memory(numel(shape) * sizeof(Acc));
+  const Scratch memory(chunks * chunk_bytes);
   const Array partials = contiguous_array(memory.as<Acc>(), sizeof(Acc), shape);
   const Array first = contiguous_array(memory.as<Acc>(), sizeof(Acc), out.sizes);
   std::vector<Operand> to_partials(operands);
   to_partials[0] = first;
-  auto parts = plan_reduction<C>(formula, finish, Nest(to_partials, 1));
-  parts.teams.chunks = chunks;
-  parts.is_partial = true;
-  parts.chunk_bytes = numel(out.sizes) * sizeof(Acc);
-  launch_reduction(parts);
-
-  auto join = plan_reduction<C>(Fold<C, Itself<Acc>>{}, finish, Nest(Operands{out, partials}, 1));
-  join.teams.chunks = 1;
-  launch_reduction(join);
+  for (const Piece& piece : pieces_of(Nest(to_partials, 1))) {
+    run(piece.nest, chunks, piece.resumes ? Ending::kResume : Ending::kStore, chunk_bytes);
+  }
+  for (const Piece& piece : pieces_of(Nest(Operands{out, partials}, 1))) {
+    ReduceBlock<C, Fold<C, Itself<Acc>>, Finish, 1>::run({}, finish, piece.nest, 1);
+  }
 }
 
 }  // namespace paddle_ops::cuda

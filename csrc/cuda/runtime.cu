@@ -2,8 +2,8 @@
 
 #include <cub/device/device_radix_sort.cuh>
 
-#include "cuda/backend.h"
 #include "cuda/device.h"
+#include "cuda/launching.h"
 #include "cuda/runtime.h"
 
 namespace paddle_ops::cuda {
@@ -20,15 +20,20 @@ void check_status(cudaError_t status) {
   }
 }
 
-void sort_pairs(const uint64_t* keys, uint64_t* sorted_keys, const int64_t* values,
-                int64_t* sorted_values, int64_t count, int bits) {
+template <class Word>
+int sort_pairs(std::array<Word*, 2> keys, std::array<Word*, 2> values, int64_t count, int bits) {
+  cub::DoubleBuffer<Word> of_keys(keys[0], keys[1]), of_values(values[0], values[1]);
   size_t bytes = 0;
   const auto sort = [&](void* memory) {
-    check_status(cub::DeviceRadixSort::SortPairs(memory, bytes, keys, sorted_keys, values,
-                                                 sorted_values, count, 0, bits, current_stream()));
+    check_status(cub::DeviceRadixSort::SortPairs(memory, bytes, of_keys, of_values, Word(count), 0,
+                                                 bits, current_stream()));
   };
   sort(nullptr);  // only asks how much memory it needs
   sort(Scratch(bytes).as<char>());
+  return of_keys.selector;
 }
+
+template int sort_pairs(std::array<uint32_t*, 2>, std::array<uint32_t*, 2>, int64_t, int);
+template int sort_pairs(std::array<uint64_t*, 2>, std::array<uint64_t*, 2>, int64_t, int);
 
 }  // namespace paddle_ops::cuda

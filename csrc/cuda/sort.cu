@@ -1,151 +1,184 @@
-// Making and reading a `Sorted`.
-#include "cuda/backend.h"
+// Making a `Sorted`.
+#include "core/engine.h"
+#include "cuda/sort.h"
 
 namespace paddle_ops {
 namespace cuda {
 namespace {
 
-// A 1-D array of int32 or int64.
-struct Line {
-  explicit Line(const Array& array)
-      : data(array.data), stride(array.strides[0]), width(array.width) {}
-  char* data;
-  int64_t stride, width;
-
-  DEVICE int64_t operator[](int64_t i) const {
-    const char* at = data + i * stride;
-    return width == 4 ? *reinterpret_cast<const int32_t*>(at)
-                      : *reinterpret_cast<const int64_t*>(at);
-  }
-  DEVICE void set(int64_t i, int64_t value) const {
-    char* at = data + i * stride;
-    width == 4 ? void(*reinterpret_cast<int32_t*>(at) = value)
-               : void(*reinterpret_cast<int64_t*>(at) = value);
-  }
-};
-
-// How many of the first `count` values, which ascend, are below `bound`.
-template <class Values>
-DEVICE int64_t count_below(const Values& values, int64_t count, int64_t bound) {
-  int64_t low = 0;
-  while (low < count) {
-    const int64_t middle = low + (count - low) / 2;
-    int64_t(values[middle]) < bound ? low = middle + 1 : count = middle;
-  }
-  return low;
-}
-
-struct MakeKeys {
-  Line ids;
-  int64_t size, wrap;
+// Keys are checked ids, with padding last.
+struct LineKeys {
+  Line line;
+  Ids ids;
   const char* padding;
   int64_t padding_stride;
-  uint64_t* keys;
-  int64_t* rows;
+
+  DEVICE int64_t operator()(int64_t i) const {
+    if (padding && padding[i * padding_stride]) return ids.size;
+    Batch<int64_t, 1> id{line[i]};
+    ids.check(id);
+    return id[0];
+  }
+};
+
+// Keys number the cells, line by line.
+struct NestKeys {
+  Plan<1, int64_t> plan;
+  int64_t folded;  // rows in a line
+
+  DEVICE int64_t operator()(int64_t row) const {
+    const auto places = plan.moved<1>({}, Batch<int64_t, 1>{row});
+    return row / folded * plan.ids[0].size + plan.positions<0>(places)[0];
+  }
+};
+
+// Where a sort leaves its result.
+struct Target : Order {
+  Line other_ids;
+  bool by_member;  // see SortedRows
+
+  // An id that the plan cannot hold is out of any range, and has to stay so.
+  DEVICE int64_t other_id(int64_t row) const {
+    const int64_t id = other_ids[row];
+    return others.width == 4 && id != int32_t(id) ? -1 : id;
+  }
+
+  DEVICE void place(int64_t at, int64_t row) const {
+    if (rows.data) rows.set(at, row);
+    if (others.data) others.set(at, other_id(row));
+  }
+};
+
+// For few members, in one launch: a warp counts those that come before one member or group.
+template <class Keys>
+struct RankBlock {
+  static constexpr int32_t kEqual = 1 << 16;  // counts members with the same key, above the rest
+  Keys keys;
+  Target to;
+  Teams warps;
+  int64_t items;
+
+  DEVICE void operator()(const Block& block) const {
+    Own<int32_t> before;
+    block.each([&](int thread) {
+      const int64_t item = warps.item(block.number, thread);
+      before[thread] = 0;
+      if (item >= items) return;
+      const int64_t key = item < to.count ? keys(item) : to.by_member ? INT64_MAX : item - to.count;
+      for (int64_t i = warps.seat(thread); i < to.count; i += kWarp) {
+        const int64_t other = keys(i);
+        before[thread] += other < key                                   ? 1
+                          : other == key && i < item && item < to.count ? kEqual
+                                                                        : 0;
+      }
+    });
+    warps.join<Add<int32_t>, true>(block, before);
+    block.each([&](int thread) {
+      const int64_t item = warps.item(block.number, thread);
+      if (item >= items || warps.seat(thread)) return;
+      const int32_t start = before[thread] % kEqual, at = start + before[thread] / kEqual;
+      if (item >= to.count) return to.offsets.set(to.by_member ? item : item - to.count, start);
+      to.place(at, item);
+      if (to.by_member) to.offsets.set(at, start);
+    });
+  }
+};
+
+// Without an order to fill, the other ids travel through the sort themselves.
+template <class Word, class Keys>
+struct MakePairs {
+  Keys keys;
+  Target to;
+  Word *key, *value;
 
   DEVICE void operator()(int64_t i) const {
-    const bool is_padding = padding && padding[i * padding_stride];
-    const int64_t id = ids[i];
-    DEVICE_ASSERT((is_padding || (id >= -wrap && id < size)) && "index out of range");
-    keys[i] = is_padding ? size : id < 0 ? id + size : id;
-    rows[i] = i;
+    key[i] = keys(i);
+    value[i] = to.rows.data || !to.others.data ? i : to.other_id(i);
   }
 };
 
-struct WriteOffsets {
-  Line offsets;
-  const uint64_t* keys;
-  int64_t count;
-  DEVICE void operator()(int64_t group) const {
-    offsets.set(group, count_below(keys, count, group));
-  }
-};
+template <class Word>
+struct ReadPairs {
+  Target to;
+  const Word *key, *value;
 
-struct WriteMembers {
-  Line order, others, other_ids;
-  const int64_t* rows;
   DEVICE void operator()(int64_t i) const {
-    order.set(i, rows[i]);
-    if (others.data) others.set(i, other_ids[rows[i]]);
+    if (i < to.groups + 2)
+      to.offsets.set(i, to.by_member ? start_of_run(i) : first_from(key, 0, to.count, i));
+    if (i >= to.count) return;
+    if (to.rows.data) return to.place(i, value[i]);
+    if (to.others.data) to.others.set(i, value[i]);
+  }
+
+  // In growing steps, since most runs are short.
+  DEVICE int64_t start_of_run(int64_t i) const {
+    if (i >= to.count) return to.count;
+    int64_t back = 1;
+    while (back <= i && key[i - back] == key[i]) back *= 2;
+    return first_from(key, back <= i ? i - back + 1 : 0, i, key[i]);
   }
 };
 
-struct CheckOffsets {
-  Line offsets;
-  int64_t last, members;
-  DEVICE void operator()(int64_t i) const {
-    DEVICE_ASSERT(offsets[0] == 0 && offsets[last] == members && offsets[i] <= offsets[i + 1] &&
-                  "the plan's offsets must ascend");
+// No key is above `highest`. With 0, they ascend already.
+template <class Keys>
+void sort_by(const Keys& keys, int64_t highest, const Target& to) {
+  constexpr int64_t kFewComparisons = 1 << 18;
+  const int64_t count = to.count, items = count + (to.by_member ? 0 : to.groups) + 2;
+  if (items <= kFewComparisons / std::max<int64_t>(count, kWarp)) {
+    const Teams warps(kWarp, 1);
+    return launch(RankBlock<Keys>{keys, to, warps, items}, warps.blocks_for(items));
   }
-};
-
-struct ReadMembers {
-  Line offsets, order;
-  int64_t groups, count;
-  uint64_t* keys;
-  int64_t* rows;
-  DEVICE void operator()(int64_t i) const {
-    DEVICE_ASSERT(order[i] >= 0 && order[i] < count && "the plan is out of range");
-    keys[i] = count_below(offsets, groups + 1, i + 1) - 1;
-    rows[i] = order[i];
-  }
-};
-
-template <class T, class Position>
-struct Start {
-  ELEMENTWISE void operator()(T& out, T named, T empty, Position start, Position end) const {
-    out = start < end ? named : empty;
-  }
-};
+  const auto run = [&]<class Word>() {
+    const bool moves = highest && count;
+    const Scratch memory((2 + 2 * moves) * count * sizeof(Word));
+    const auto part = [&](int k) { return memory.as<Word>() + k * count; };
+    for_each(count, MakePairs<Word, Keys>{keys, to, part(0), part(1)});
+    const int last = moves ? 2 * sort_pairs<Word>({part(0), part(2)}, {part(1), part(3)}, count,
+                                                  std::bit_width(uint64_t(highest)))
+                           : 0;
+    for_each(std::max(count, to.groups + 2), ReadPairs<Word>{to, part(last), part(last + 1)});
+  };
+  to.offsets.width == 4 ? run.template operator()<uint32_t>() : run.template operator()<uint64_t>();
+}
 
 }  // namespace
 
-SortedRows::SortedRows(const GroupRange& range)
-    : count_(range.index.length()), keys_(count_ * 8), rows_(count_ * 8), padding_(range.count) {
-  for_each(count_, ReadMembers{Line(range.sorted.offsets), Line(range.sorted.order), range.count,
-                               count_, keys_.as<uint64_t>(), rows_.as<int64_t>()});
+Plan<1, int64_t> cells_of(const Nest& nest) {
+  Nest first = nest;
+  const int by = nest.slot[0].by;
+  first.operands = 1;
+  first.slots = 2;
+  first.slot[0].by = 1;
+  first.slot[1] = nest.slot[by];
+  for (Nest::Dim& dim : first.dims) dim.stride[1] = dim.stride[by];
+  return rows_and_columns<1>(first);
 }
 
-void start_cells(const Array& cells, const GroupRange& range, const Array& named,
-                 const Array& empty) {
-  const Array& offsets = range.sorted.offsets;
-  const int64_t dim = range.index.dim;
-  const Shape shape = resized(Shape(-dim, 1), dim, range.count);
-  const Array starts = contiguous_array(offsets.data, offsets.width, shape);
-  const Array ends = contiguous_array(offsets.data + offsets.width, offsets.width, shape);
-  dispatch_width(cells.width, [&]<class T>() {
-    offsets.width == 4 ? map(Start<T, int32_t>{}, {cells, named, empty, starts, ends})
-                       : map(Start<T, int64_t>{}, {cells, named, empty, starts, ends});
-  });
+SortedRows::SortedRows(const Nest& nest, bool by_member) {
+  NestKeys keys{cells_of(nest), 1};
+  for (const Nest::Dim& dim : nest.dims) keys.folded *= dim.folded() ? dim.size : 1;
+  count_ = keys.plan.items[1];
+  const int64_t size = keys.plan.ids[0].size, cells = count_ / keys.folded * size;
+  by_member |= cells > count_;
+  const int64_t groups = by_member ? count_ : cells;
+  const int64_t width = std::max(count_, cells) < INT32_MAX ? 4 : 8;
+  memory_ = Scratch((groups + 2 + count_) * width);
+  sorted_.offsets = contiguous_array(memory_.as<char>(), width, Shape(1, groups + 2));
+  sorted_.order =
+      contiguous_array(memory_.as<char>() + (groups + 2) * width, width, Shape(1, count_));
+  sort_by(keys, size <= 1 || keys.folded == 1 ? 0 : cells - 1, {order(), {}, by_member});
 }
 
 }  // namespace cuda
 
-bool ascends(const Index&) { return false; }  // looking would synchronise
-
-bool sorting_pays(const Index& index, int64_t row, bool) {
-  return index.size > 1 && cuda::prefers_sort(index, index.length() * row);
-}
-
-void check(const Sorted& sorted, int64_t members) {
-  const int64_t last = sorted.groups() + 1;
-  cuda::for_each(last, cuda::CheckOffsets{cuda::Line(sorted.offsets), last, members});
-}
-
 void sort(const Sorted& out, const Index& index, const Array* others, const Array* padding) {
   using namespace cuda;
-  const int64_t count = index.length();
-  const Scratch keys(count * 8), rows(count * 8), sorted_keys(count * 8), sorted_rows(count * 8);
-  for_each(count,
-           MakeKeys{Line(index.line()), index.size, index.wrap, padding ? padding->data : nullptr,
-                    padding ? padding->strides[0] : 0, keys.as<uint64_t>(), rows.as<int64_t>()});
-  if (count) {
-    sort_pairs(keys.as<uint64_t>(), sorted_keys.as<uint64_t>(), rows.as<int64_t>(),
-               sorted_rows.as<int64_t>(), count, std::bit_width(uint64_t(index.size) | 1));
-  }
-  for_each(index.size + 2, WriteOffsets{Line(out.offsets), sorted_keys.as<uint64_t>(), count});
-  for_each(count, WriteMembers{Line(out.order), Line(out.others),
-                               Line(others ? *others : out.others), sorted_rows.as<int64_t>()});
+  const LineKeys keys{Line(index.line()),
+                      {nullptr, index.size, index.wrap, 0},
+                      padding ? padding->data : nullptr,
+                      padding ? padding->strides[0] : 0};
+  sort_by(keys, std::max<int64_t>(index.size - !padding, 0),
+          {Order(out, index.length()), others ? Line(*others) : Line(), false});
 }
 
 }  // namespace paddle_ops

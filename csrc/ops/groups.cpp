@@ -163,8 +163,7 @@ void Groups::sort_if_it_pays(const Index* other, bool by_position) {
   const bool in_order = numel(members) >= kFewElements && !is_short && ascends(index);
   if (!in_order && !wants_sort(other)) return;
   // Placing a second array costs more than reading the other ids through the order.
-  const bool others = !in_order && other && !by_position && kReadsOthers,
-             order = !in_order && !others;
+  const bool others = !in_order && other && !by_position, order = !in_order && !others;
   const int64_t length = index.length();
   const bool is_narrow = std::max({length, index.size, other ? other->size : 0}) < INT32_MAX;
   const Buffer plan =

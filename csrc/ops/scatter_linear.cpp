@@ -72,6 +72,11 @@ struct TakeAway {
   }
 };
 
+template <class T>
+struct IfEqual {
+  ELEMENTWISE void operator()(T& out, T x, int64_t a, int64_t b) const { out = a == b ? x : T{}; }
+};
+
 // Empty for the reductions that are linear themselves.
 Point point_of(const ScatterOptions& options, const MaybeTensor& x, const MaybeTensor& values,
                const MaybeTensor& result, const Buffer& like) {
@@ -127,10 +132,22 @@ struct Transpose {
 
   void of_assign() const {
     if (!need_values) return fill_named(grad_x, grad, groups, Zero(grad.width));
+    if constexpr (!kCanLook) {
+      if (!groups.is_sparse()) return to_last_members();  // a scan would sort
+    }
     copy(grad_x, grad);
     // From the back, the first member to reach a cell takes its gradient, and leaves none.
     dispatch_width(grad.width, [&]<class T>() {
       scan(TakeAway<T>{}, {through(grad_x, index.flipped()), grad_values.flipped(index.dim)});
+    });
+  }
+
+  void to_last_members() const {
+    const Buffer positions = positions_along(index), last = filled<int64_t>(groups.id_cells(), -1);
+    accumulate<Max<int64_t>>(Itself<int64_t>{}, {through(last, index), positions});
+    dispatch_width(grad.width, [&]<class T>() {
+      map(IfEqual<T>{}, {grad_values, through(grad, index), through(last, index), positions});
+      map(IfEqual<T>{}, {grad_x, grad, last, Constant<int64_t>(-1)});
     });
   }
 

@@ -4,22 +4,26 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <numeric>
 #include <random>
 #include <stdexcept>
+#include <tuple>
 #include <vector>
 
 #define DEVICE inline
 #define DEVICE_ASSERT(condition) \
   if (!(condition)) throw std::out_of_range("device-side assert: " #condition)
+#define UNROLLED
+#define ROLLED
 
 namespace paddle_ops::cuda {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 256, kWarp = 32;
+constexpr int64_t kMaxReach = 400'000;  // so that ordinary tests are cut into pieces too
 
 // Calls f(0) ... f(count - 1), from a random start, forwards or backwards.
 template <class F>
@@ -29,14 +33,29 @@ void in_any_order(int64_t count, const F& f) {
   for (int64_t i = 0, at = start; i < count; ++i, at = (at + step) % count) f(at);
 }
 
+template <class T>
+using Own = std::array<T, kThreads>;
+
 struct Block {
-  int64_t number;
-  int64_t count;
+  uint32_t number;
   char* shared;
 
   template <class F>
   void step(const F& f) const {
     in_any_order(kThreads, f);
+  }
+
+  template <class F>
+  void each(const F& f) const {
+    step(f);
+  }
+
+  template <class T>
+  Own<T> shuffled_down(Own<T> own, int distance) const {
+    for (int thread = 0; thread < kThreads; ++thread) {
+      if (thread % kWarp + distance < kWarp) own[thread] = own[thread + distance];
+    }
+    return own;
   }
 };
 
@@ -46,11 +65,9 @@ void launch(const Kernel& kernel, int64_t blocks, int64_t shared_bytes = 0) {
   if (blocks < 1 || blocks > INT32_MAX || shared_bytes > 48 * 1024) {
     throw std::runtime_error("CUDA would refuse this launch");
   }
-  // Fewer blocks than asked for, so that small inputs reach the loops over a grid.
-  blocks = std::min<int64_t>(blocks, 37);
-  in_any_order(blocks, [&](int64_t number) {
+  in_any_order(blocks, [&](uint32_t number) {
     std::vector<char> shared(shared_bytes, 0x55);
-    kernel(Block{number, blocks, shared.data()});
+    kernel(Block{number, shared.data()});
   });
 }
 
@@ -74,15 +91,24 @@ inline void atomic_add(float* address, float x) {
 
 inline void atomic_max(int64_t* address, int64_t x) { *address = std::max(*address, x); }
 
-inline void sort_pairs(const uint64_t* keys, uint64_t* sorted_keys, const int64_t* values,
-                       int64_t* sorted_values, int64_t count, int bits) {
-  std::vector<int64_t> order(count);
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](int64_t i) { return keys[i] << (64 - bits); });
+template <class T>
+T* in_global_memory(T* pointer) {
+  return pointer;
+}
+
+// Like CUB, it ends in either buffer and may leave anything in the other.
+template <class Word>
+int sort_pairs(std::array<Word*, 2> keys, std::array<Word*, 2> values, int64_t count, int bits) {
+  std::vector<std::pair<Word, Word>> pairs(count);
+  for (int64_t i = 0; i < count; ++i) pairs[i] = {keys[0][i], values[0][i]};
+  std::ranges::stable_sort(pairs, {},
+                           [&](auto pair) { return uint64_t(pair.first) << (64 - bits); });
+  const int last = (bits + 7) / 8 % 2;
   for (int64_t i = 0; i < count; ++i) {
-    sorted_keys[i] = keys[order[i]];
-    sorted_values[i] = values[order[i]];
+    keys[!last][i] = values[!last][i] = -1;
+    std::tie(keys[last][i], values[last][i]) = pairs[i];
   }
+  return last;
 }
 
 }  // namespace paddle_ops::cuda
