@@ -13,7 +13,7 @@ Run = Callable[[], Any]
 
 def exact(tensor: Tensor) -> Tensor:
     dtype = torch.promote_types(tensor.dtype, torch.float64) if is_data(tensor) else tensor.dtype
-    return tensor.detach().to("cpu", dtype, copy=True).requires_grad_(tensor.requires_grad)
+    return tensor.detach().to(dtype, copy=True).requires_grad_(tensor.requires_grad)
 
 
 def agree(result: Any, expected: Any) -> bool:
@@ -23,7 +23,7 @@ def agree(result: Any, expected: Any) -> bool:
     if result is None or expected is None:
         return all(t is None or not t.any() for t in (result, expected))
     result = result if isinstance(result, Tensor) else torch.tensor(result.numpy())
-    result, expected = result.detach().cpu().reshape(expected.shape), expected.detach().cpu()
+    result, expected = result.detach().reshape(expected.shape), expected.detach()
     if not is_data(result):
         return result.equal(expected)
     tolerance = (1e-2 if result.itemsize == 2 else 1e-4) * expected.abs().nan_to_num(0, 0, 0).max()

@@ -45,6 +45,7 @@ class Case:
     threads: int | None = None
     compiles: bool = True  # whether the first peer can be compiled
     is_compiled: bool = False  # then a peer is too, always
+    suits_cuda: bool = True  # torch's products there take quadratic time in a cell's members
 
 
 def is_data(tensor: Tensor) -> bool:

@@ -112,9 +112,9 @@ def diagonal_scatter(
     )
 
 
-def cases(random: Random) -> Iterator[Case]:
+def cases(random: Random, scale: int) -> Iterator[Case]:
     def large() -> int:
-        return int(10 ** random.uniform(5, 7))
+        return int(scale * 10 ** random.uniform(5, 7))
 
     def small() -> int:
         return int(10 ** random.uniform(1, 2.8))

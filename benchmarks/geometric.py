@@ -31,7 +31,10 @@ class Order:
 
     @cached_property
     def counts(self) -> Tensor:
-        return torch.bincount(self.index, minlength=self.size)
+        if self.index.is_cpu:
+            return torch.bincount(self.index, minlength=self.size)
+        ones = self.index.new_ones(1).expand_as(self.index)  # bincount would synchronise
+        return self.index.new_zeros(self.size).index_add_(0, self.index, ones)
 
     @cached_property
     def offsets(self) -> Tensor:
@@ -172,6 +175,8 @@ def message_peers(
     def by_csr(x: Tensor, y: Tensor, src: Tensor, dst: Tensor, o: Order) -> Tensor:
         weights = o.sorted(y[:, 0]) if op else x.new_ones(len(src))
         matrix = torch.sparse_csr_tensor(o.offsets, o.columns, weights, (nodes, nodes))
+        if reduce == "sum" and x.is_cuda:  # which has only the plain product
+            return matrix @ x
         return torch.sparse.mm(matrix, x, {"max": "amax", "min": "amin"}.get(reduce, reduce))
 
     def by_bags(x: Tensor, y: Tensor, src: Tensor, dst: Tensor, o: Order) -> Tensor:
@@ -255,11 +260,11 @@ def messages(
     )
 
 
-def cases(random: Random) -> Iterator[Case]:
+def cases(random: Random, scale: int) -> Iterator[Case]:
     def large(width: int = 0) -> int:
-        """A graph has 1e4 to 5e6 edges."""
+        """Before the scale, a graph has 1e4 to 5e6 edges."""
         low, high = (max(1e5, 1e4 * width), min(1e7, 5e6 * width)) if width else (1e5, 1e7)
-        return int(low * (high / low) ** random.random())
+        return int(scale * low * (high / low) ** random.random())
 
     def small() -> int:
         return int(10 ** random.uniform(1, 2.9))

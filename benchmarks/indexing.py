@@ -114,7 +114,11 @@ def assign_last(p: Problem, x: Tensor, index: Tensor, values: Tensor) -> Tensor:
     places = torch.arange(p.members[p.axis], device=x.device)
     places = places.view(-1, *[1] * (index.dim() - p.axis - 1)).expand_as(index)
     shape = [p.cells[d] if d == p.axis else n for d, n in enumerate(index.shape)]
-    last = index.new_full(shape, -1).scatter_(p.axis, index, places)
+    last = index.new_full(shape, -1)
+    if x.is_cpu:
+        last.scatter_(p.axis, index, places)
+    else:  # where any of the members may win that
+        last.scatter_reduce_(p.axis, index, places, "amax")
     return torch.where(last >= 0, values.gather(p.axis, last.clamp_min(0).expand_as(x)), x)
 
 
@@ -134,8 +138,8 @@ def scatter_peers(p: Problem, reduce: str, include_self: bool, end: str) -> dict
         peer("scatter", True)
         if p.rows and p.skew == "unique":  # with duplicates, its winner is unspecified
             peer("index_copy", False)
-        if not end:
-            peers["last member"] = partial(assign_last, p)
+        last = partial(assign_last, p)
+        peers["last member"] = (lambda x, i, v: x.copy_(last(x, i, v))) if end else last
     elif reduce == "add" and include_self:
         peer("scatter_add", True)
         if p.rows:
@@ -177,6 +181,7 @@ def scatter(p: Problem, operation: str, include_self: bool, in_place: bool) -> C
         None if in_place else call,
         in_place,
         takes_out=name == "index_add",
+        suits_cuda=reduce != "mul" or p.skew not in ("power-law", "8 cells"),
     )
 
 
@@ -196,10 +201,10 @@ def one_case(
     return scatter(p, operation, include_self, in_place=random.random() < 0.15)
 
 
-def cases(random: Random) -> Iterator[Case]:
+def cases(random: Random, scale: int) -> Iterator[Case]:
     for operation in OPERATIONS:
         for layout in LAYOUTS:
-            yield one_case(random, operation, layout, int(10 ** random.uniform(5.02, 7)))
+            yield one_case(random, operation, layout, int(scale * 10 ** random.uniform(5.02, 7)))
     for operation in OPERATIONS:
         for layout in ("1-D", "rows 8", "last"):
             yield one_case(random, operation, layout, int(10 ** random.uniform(1, 3)))

@@ -91,7 +91,7 @@ def peak_memory(run: Run, device: str) -> int:
 
 def copy_bandwidth(device: str) -> float:
     """Bytes read and written per second, by a copy between buffers too large for the cache."""
-    source, target = torch.ones(2, 1 << 26, device=device)
+    source, target = torch.ones(2, 1 << (26 if device == "cpu" else 28), device=device)
     return 2 * source.nbytes / race({OURS: lambda: target.copy_(source)}, device, 0.5)[OURS]
 
 
@@ -141,7 +141,7 @@ def measure(case: Case, device: str, seconds: float, compiled: bool, paddle: Any
     with torch.device(device):
         inputs = case.inputs()
     result = case.ours(inputs[0].clone(), *inputs[1:])
-    if not agree(result, case.ours(*(exact(t).to(device) for t in inputs))):
+    if not agree(result, case.ours(*map(exact, inputs))):
         raise AssertionError(f"{case.name}: our result is not the one in float64")
     # For a small case, the compiled function's guards alone take longer than eager torch does.
     compiled = case.is_compiled or (compiled and case.compiles and case.elements >= 10_000)

@@ -3,7 +3,7 @@
 import itertools
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from random import Random
 from typing import Any
 
@@ -14,9 +14,9 @@ from torch_geometric import nn as pyg
 from benchmarks.agreement import Run, agree
 from benchmarks.case import ids
 from benchmarks.measure import OURS, peak_memory, race
-from benchmarks.report import table
 
 WIDTH, CLASSES, MOLECULES = 64, 16, 32
+HEADER = ["model", "data", "step", "peer's time over ours", "peak MB: ours / eager", "first call"]
 
 
 def perceptron() -> nn.Module:
@@ -47,9 +47,9 @@ class Model(nn.Module):
         return self.classify(x if batch is None else pyg.global_mean_pool(x, batch, MOLECULES))
 
 
-def large_graph(random: Random) -> list[tuple[Any, ...]]:
+def large_graph(random: Random, scale: int) -> list[tuple[Any, ...]]:
     """Undirected, with skewed degrees, in the order of the sources, as PyG's data sets are."""
-    nodes = random.randrange(15_000, 30_000)
+    nodes = scale * random.randrange(15_000, 30_000)
     ends = [ids([nodes * 10], nodes, skew) for skew in ("uniform", "power-law")]
     edges = torch.cat([torch.stack(ends), torch.stack(ends[::-1])], 1).unique(dim=1).contiguous()
     return [(torch.randn(nodes, WIDTH), edges, torch.randint(CLASSES, [nodes]))]
@@ -109,16 +109,16 @@ def measure(
     ]
 
 
-def compare(pattern: str, seed: int, device: str, seconds: float, inductor: bool) -> str:
-    rows = []
-    for make in (large_graph, molecules):
+def compare(
+    pattern: str, seed: int, scale: int, device: str, seconds: float, inductor: bool
+) -> Iterator[list[str]]:
+    """The rows of a table with HEADER."""
+    for is_large in (True, False):
         torch.manual_seed(seed)
-        batches = [[t.to(device) for t in batch] for batch in make(Random(seed))]
+        with torch.device(device):
+            batches = large_graph(Random(seed), scale) if is_large else molecules(Random(seed))
         data = f"{len(batches[0][0]):,} nodes, {batches[0][1].shape[1]:,} edges"
-        data = data if make is large_graph else f"{MOLECULES} molecules"
+        data = data if is_large else f"{MOLECULES} molecules"
         for name in LAYERS:
             if re.search(pattern, f"models {name} {data}"):
-                rows.append([name, data, *measure(name, batches, device, 8 * seconds, inductor)])
-                print(*rows[-1], sep="  ", flush=True)
-    header = ["model", "data", "step", "fastest peer's time over ours", "peak MB: ours / eager"]
-    return table([*header, "first call"], rows) if rows else ""
+                yield [name, data, *measure(name, batches, device, 8 * seconds, inductor)]

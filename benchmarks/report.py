@@ -1,5 +1,6 @@
-"""Turns results into the tables and the chart of the docs."""
+"""Turns results into tables, and into rows of a data file."""
 
+import csv
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -7,9 +8,6 @@ from benchmarks.measure import PASSES, Result
 
 LARGE, SMALL = 100_000, 1000
 TITLES = {"forward": "forward", "backward": "forward + backward", "penalty": "gradient penalty"}
-
-
-LEGEND = "Each ratio is the fastest peer's time over ours; bold ones are geometric means."
 HEADER = ["case", *TITLES.values(), "copy bandwidth used: ours / peer", "peak MB with backward"]
 
 
@@ -24,8 +22,12 @@ def line(result: Result, bandwidth: float) -> list[str]:
     return [*cells, " / ".join(f"{peak / 1e6:.3g}" for peak in result.memory or ())]
 
 
+def table_row(cells: list[str]) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
 def table(header: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+    return "".join(map(table_row, [header, ["---"] * len(header), *rows]))
 
 
 def ratios(results: list[Result], which: str) -> list[float]:
@@ -78,38 +80,18 @@ def worst(results: list[Result], bandwidth: float, count: int = 10) -> str:
     )
 
 
-def chart(results: list[Result], path: Path) -> None:
-    from matplotlib import pyplot as plt
-
-    grouped = groups(results)
-    figure, axes = plt.subplots(1, 3, figsize=(11, 3.2), sharey=True, layout="constrained")
-    for axis, which in zip(axes, PASSES, strict=True):
-        for y, group in enumerate(grouped.values()):
-            if found := ratios(group, which):
-                heights = [y + (k % 7 - 3) * 0.07 for k in range(len(found))]
-                axis.scatter(found, heights, s=9, alpha=0.6, color="tab:blue")
-                axis.scatter(geometric_mean(found), y, marker="|", s=700, color="black")
-        axis.axvline(1, color="grey", linewidth=0.8)
-        axis.set(xscale="log", title=TITLES[which])
-        axis.xaxis.set_major_formatter("{x:g}x")
-        axis.set_yticks(range(len(grouped)), grouped)
-    axes[0].invert_yaxis()
-    figure.supxlabel("fastest peer's time over ours: a dot for each case, a bar for their mean")
-    figure.savefig(path, dpi=90)
-
-
-def write_sweep(results: list[Result], bandwidth: float, setting: str, path: Path) -> None:
-    path.write_text(
-        f"# Sweep results\n\n{setting}\n\n{LEGEND}\n\n"
-        f"{summary(groups(results))}\n{summary(by_interface(results), 'called as')}\n"
-        f"{table(HEADER, [line(result, bandwidth) for result in results])}"
-    )
-
-
-def write(results: list[Result], bandwidth: float, setting: str, steps: str, folder: Path) -> None:
-    chart(results, folder / "results.png")
-    (folder / "results.md").write_text(
-        f"# Benchmark results\n\n{setting}\n\n{LEGEND}\n\n"
-        f"{summary(groups(results))}\n{steps}\n![Ratios of all cases](results.png)\n\n"
-        f"{table(HEADER, [line(result, bandwidth) for result in results])}"
-    )
+def write_rows(results: list[Result], bandwidth: float, path: Path) -> None:
+    """A row for each pass of each case."""
+    with path.open("w", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        header = "family case elements pass ours_ms peer_ms peer ratio share_of_copy_bandwidth"
+        writer.writerow([*header.split(), "ours_peak_bytes", "peer_peak_bytes"])
+        for result in results:
+            case = result.case
+            for which, t in result.timings.items():
+                share = f"{result.traffic / t.ours / bandwidth:.2f}" if which == "forward" else ""
+                peaks = (which == "backward" and result.memory) or ("", "")
+                times = f"{t.ours * 1e3:.4g}", f"{t.peer * 1e3:.4g}", t.peer_name, f"{t.ratio:.2f}"
+                writer.writerow(
+                    [case.family, case.name, case.elements, which, *times, share, *peaks]
+                )

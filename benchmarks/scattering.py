@@ -71,8 +71,8 @@ def full_index(random: Random, name: str) -> Case:
     )
 
 
-def coordinates(random: Random, adds: bool, depth: int, width: int) -> Case:
-    count = int(10 ** random.uniform(5, 7)) // width + 1
+def coordinates(random: Random, adds: bool, depth: int, width: int, scale: int) -> Case:
+    count = int(scale * 10 ** random.uniform(5, 7)) // width + 1
     side = max(int((count / random.choice([1, 4, 16])) ** (1 / depth)), 2)
     row = [width] * (width > 1)
 
@@ -95,10 +95,10 @@ def coordinates(random: Random, adds: bool, depth: int, width: int) -> Case:
     )
 
 
-def cases(random: Random) -> Iterator[Case]:
+def cases(random: Random, scale: int) -> Iterator[Case]:
     for adds in (False, True):
         for depth, width in ((1, 16), (2, 1), (2, 64), (3, 1), (3, 8)):
-            yield coordinates(random, adds, depth, width)
+            yield coordinates(random, adds, depth, width, scale)
     if not torch_scatter:
         return
     names = [f"scatter_{kind}" for kind in ("sum", "mean", "max", "mul", "std", "softmax")]
