@@ -3,6 +3,7 @@ from random import Random
 
 # Threads that spin while they wait starve the other test processes. OpenMP reads this on import.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # for matmul in deterministic mode
 
 import pytest
 import torch

@@ -6,8 +6,10 @@ import sys
 import pytest
 import torch
 from cases import DIFFERENTIABLE, assert_close, assert_equal, of_data
+from torch._dynamo.utils import counters
 
 import paddle_ops
+from paddle_ops import geometric
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -34,6 +36,99 @@ def test_graph_capture(deterministic):
             assert_close(captured, step(), msg=case.label)
         finally:
             torch.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("edges", [200, 100_000])
+def test_reduce_overhead(edges):
+    """Inductor replays a CUDA graph from the third call on."""
+
+    def layer(x, weights, src, dst):
+        weights = geometric.segment_softmax(weights, dst, out_size=len(x))
+        return geometric.send_ue_recv(x, weights, src, dst, "mul").tanh().sum()
+
+    compiled = torch.compile(layer, mode="reduce-overhead", fullgraph=True, dynamic=False)
+    counters.clear()
+    for _ in range(5):
+        leaves = [
+            torch.randn(shape, device="cuda", requires_grad=True)
+            for shape in ([50, 64], [edges, 1])
+        ]
+        ids = torch.randint(50, [2, edges], device="cuda").unbind()
+        actual, expected = (
+            [t.clone() for t in torch.autograd.grad(f(*leaves, *ids), leaves)]
+            for f in (compiled, layer)
+        )
+        assert_close(actual, expected, atol=1e-5, rtol=1e-4)
+    assert not counters["inductor"]["cudagraph_skips"]
+
+
+def launches(call):
+    """The names of the kernels, copies and memsets."""
+    call()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        call()
+        torch.cuda.synchronize()
+    return [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+
+
+def test_a_small_call_is_one_launch_or_two_with_its_zeros():
+    x, values = torch.randn(20, 8, device="cuda"), torch.randn(100, 8, device="cuda")
+    src, dst = torch.randint(20, [2, 100], device="cuda")
+    graph = geometric.Graph(src, dst, 20)
+    for expected, call in [
+        (1, lambda: paddle_ops.index_select(x, src)),
+        (1, lambda: paddle_ops.maximum(x, x)),
+        (1, lambda: paddle_ops.sum(values, 0)),
+        (1, lambda: paddle_ops.mean(values)),
+        (1, lambda: graph.send_u_recv(x, "max")),
+        (1, lambda: graph.send_ue_recv(x, values, "mul")),
+        (2, lambda: paddle_ops.index_add(x, dst, 0, values)),
+        (2, lambda: paddle_ops.put_along_axis(x, dst[:, None], values, 0, "amax")),
+        (2, lambda: geometric.segment_sum(values, dst, out_size=20)),
+        (2, lambda: geometric.send_ue_recv(x, values, src, dst, "mul")),
+    ]:
+        assert len(launches(call)) == expected
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_ids_are_sorted_once_for_forward_and_backward(dtype):
+    x = torch.randn(30_000, 64, dtype=dtype, device="cuda", requires_grad=True)
+    rows = torch.randn(300_000, 64, dtype=dtype, device="cuda", requires_grad=True)
+    src, dst = torch.randint(len(x), [2, len(rows)], device="cuda")
+    graph = geometric.Graph(src, dst, len(x))
+    for most, call in [
+        (1, lambda: geometric.segment_softmax(rows, dst, out_size=len(x))),
+        (1, lambda: geometric.segment_max(rows, dst, out_size=len(x))),
+        (1, lambda: paddle_ops.put_along_axis(x, dst[:, None], rows, 0, "mean")),
+        (2, lambda: geometric.send_ue_recv(x, rows, src, dst, "mul", "max")),  # one for each end
+        (0, lambda: graph.send_ue_recv(x, rows, "mul", "max")),
+        (0, lambda: geometric.segment_softmax(rows, graph.dst)),
+    ]:
+        names = launches(lambda call=call: call().sum().backward())
+        assert any("paddle_ops" in name for name in names)
+        assert sum("MakePairs" in name for name in names) <= most
+
+
+def test_out_of_memory_has_torchs_type():
+    x, index = torch.zeros(1, 2**20, device="cuda"), torch.zeros(2**20, device="cuda").long()
+    with pytest.raises(torch.OutOfMemoryError):
+        paddle_ops.index_select(x, index)
+
+
+def test_a_number_on_the_cpu_meets_a_tensor_on_the_gpu():
+    x = torch.tensor([-1.0, 1.0], device="cuda")
+    zero = torch.tensor(0.0, requires_grad=True)
+    result = paddle_ops.maximum(x, zero)
+    assert_equal(result, [0, 1])
+    assert_equal(torch.autograd.grad(result.sum(), zero)[0], 1)
+
+
+def test_assigning_a_few_values_takes_little_memory():
+    x, index = torch.zeros(2**26, device="cuda"), torch.randint(2**26, [1000], device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    paddle_ops.put_along_axis_(x, index, index.float(), 0)
+    assert torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated() < 2**20
+    assert_equal(x[index], index.float())
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -182,7 +182,7 @@ template <class T>
 ELEMENTWISE auto magnitude(T x) {
   if constexpr (is_complex<T>) {
     const auto re = magnitude(x.re), im = magnitude(x.im);
-    return (re > im) | is_nan(re) ? re : im;
+    return ((re > im) | is_nan(re)) ? re : im;
   } else {
     using Bits = Wrapping<T>;
     return __builtin_bit_cast(T, __builtin_bit_cast(Bits, x) & Bits(-1) >> 1);

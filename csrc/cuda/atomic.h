@@ -104,11 +104,11 @@ struct AtomicBlock {
     const auto at = plan.addresses(plan.template moved<0>({}, run.numbers));
     Batch<Pack<Acc, 1>, U> terms;
     UNROLLED for (auto& term : terms) term.v[0] = C::identity();
-    Packs<F>::template apply<1>(formula, plan.slot, at, U, terms);
+    Packs<F>::template apply<1>(formula, plan.slot, at, run.exists, terms);
     UNROLLED for (int u = 0; u < U; ++u) {
-      if (u + 1 < U && u + 1 < run.count && at[0][u] == at[0][u + 1]) {
+      if (u + 1 < U && run.exists[u + 1] && at[0][u] == at[0][u + 1]) {
         terms[u + 1] = Packed<C>::combine(terms[u], terms[u + 1]);
-      } else if (u < run.count) {
+      } else if (run.exists[u]) {
         add(cache, reinterpret_cast<Acc*>(at[0][u]), terms[u].v[0]);
       }
     }

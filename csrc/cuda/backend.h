@@ -51,7 +51,7 @@ void accumulate(const Term& term, Operands operands) {
     }
   }
   const cuda::SortedRows sorted(nest, /*by_member=*/false);
-  cuda::fold_sorted<C>(formula, nest, sorted.order(), /*numbers_cells=*/false, nullptr);
+  cuda::fold_sorted<C>(formula, nest, sorted.order(), nullptr);
 }
 
 // A range is always the whole here.
@@ -63,7 +63,7 @@ void accumulate_groups(const Term& term, const GroupRange& range, Operands opera
   const Nest nest(list, 1);
   if (nest.numel == 0) return;
   const cuda::Order order(range.sorted, range.index.length());
-  cuda::fold_sorted<C>(Fold<C, Term>{term}, nest, order, /*numbers_cells=*/true, if_empty);
+  cuda::fold_sorted<C>(Fold<C, Term>{term}, nest, order, if_empty);
 }
 
 template <class F>

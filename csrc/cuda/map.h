@@ -16,12 +16,10 @@ struct MapBlock {
       const uint32_t first = block.number * (kThreads * U) + thread;
       if (first >= uint32_t(plan.items[0])) return;
       const Run<int32_t, U> run(first, kThreads, plan.items[0]);
-      const auto at = plan.addresses(plan.template moved<0>({}, run.numbers));
+      const auto at = plan.addresses_of(run.numbers);
       Batch<Pack<typename Packs<F>::State, V>, U> out{};
-      Packs<F>::template apply<V>(formula, plan.slot, at, run.count, out);
-      UNROLLED for (int u = 0; u < U; ++u) {
-        if (u < run.count) store(plan.slot[0], at[0][u], out[u]);
-      }
+      Packs<F>::template apply<V>(formula, plan.slot, at, run.exists, out);
+      store(plan.slot[0], at[0], run.exists, out);
     });
   }
 };

@@ -35,28 +35,28 @@ struct Packed {
 };
 
 template <class T, int V, size_t U>
-DEVICE std::array<Pack<T, V>, U> load_as_is(const Slot& slot, const std::array<char*, U>& at) {
+DEVICE std::array<Pack<T, V>, U> load_plain(const std::array<char*, U>& at) {
   std::array<Pack<T, V>, U> packs;
-  if (V == 1 || slot.step) {
-    UNROLLED for (size_t u = 0; u < U; ++u) packs[u] = *reinterpret_cast<Pack<T, V>*>(at[u]);
-  } else {
-    UNROLLED for (size_t u = 0; u < U; ++u) packs[u] = pack_of<V>(*reinterpret_cast<T*>(at[u]));
-  }
+  UNROLLED for (size_t u = 0; u < U; ++u) packs[u] = element_at<Pack<T, V>>(at[u]);
+  return packs;
+}
+
+template <class T, int V, size_t U>
+DEVICE std::array<Pack<T, V>, U> load_broadcast(const std::array<char*, U>& at) {
+  std::array<Pack<T, V>, U> packs;
+  UNROLLED for (size_t u = 0; u < U; ++u) packs[u] = pack_of<V>(element_at<T>(at[u]));
   return packs;
 }
 
 template <class T, int V, size_t U>
 DEVICE std::array<Pack<T, V>, U> load(const Slot& slot, const std::array<char*, U>& at) {
+  if (slot.is_plain) [[likely]]
+    return load_plain<T, V>(at);
   std::array<Pack<T, V>, U> packs;
-  if (slot.is_constant) {
-    T constant;
-    std::memcpy(&constant, slot.value, sizeof(T));
-    UNROLLED for (auto& pack : packs) pack = pack_of<V>(constant);
-    return packs;
-  }
   if constexpr (std::is_same_v<T, float>) {
     if (slot.stored != Stored::kAsIs) {
-      const auto halves = load_as_is<Half, V>(slot, at);
+      const auto halves =
+          V == 1 || slot.step ? load_plain<Half, V>(at) : load_broadcast<Half, V>(at);
       UNROLLED for (size_t u = 0; u < U; ++u) {
         UNROLLED for (int i = 0; i < V; ++i) {
           const Half x = halves[u].v[i];
@@ -66,26 +66,28 @@ DEVICE std::array<Pack<T, V>, U> load(const Slot& slot, const std::array<char*, 
       return packs;
     }
   }
-  return load_as_is<T, V>(slot, at);
+  if (V > 1 && !slot.is_constant) return load_broadcast<T, V>(at);
+  T constant;
+  std::memcpy(&constant, slot.value, sizeof(T));
+  UNROLLED for (auto& pack : packs) pack = pack_of<V>(constant);
+  return packs;
 }
 
-template <class T, int V>
-DEVICE void store(const Slot& slot, char* at, const Pack<T, V>& pack) {
+template <class T, int V, size_t U>
+DEVICE void store(const Slot& slot, const std::array<char*, U>& at,
+                  const std::array<bool, U>& exists, const std::array<Pack<T, V>, U>& packs) {
+  const auto store_as = [&]<class S>() {
+    UNROLLED for (size_t u = 0; u < U; ++u) {
+      if (exists[u]) element_at<Pack<S, V>>(at[u]) = converted<S>(packs[u]);
+    }
+  };
   if constexpr (std::is_same_v<T, float>) {
-    if (slot.stored == Stored::kHalf) return store(slot, at, converted<Half>(pack));
-    if (slot.stored == Stored::kBFloat16) return store(slot, at, converted<BFloat16>(pack));
+    if (!slot.is_plain) [[unlikely]] {
+      return slot.stored == Stored::kHalf ? store_as.template operator()<Half>()
+                                          : store_as.template operator()<BFloat16>();
+    }
   }
-  *reinterpret_cast<Pack<T, V>*>(at) = pack;
-}
-
-template <class T, int V>
-DEVICE Pack<T, V>& of_item(Pack<T, V>& shared, int) {
-  return shared;
-}
-
-template <class T, size_t U>
-DEVICE T& of_item(std::array<T, U>& batch, int u) {
-  return batch[u];
+  store_as.template operator()<T>();
 }
 
 template <class F, class = ParametersOf<F>,
@@ -107,20 +109,25 @@ struct Packs<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
     return std::clamp(64 / (pack * std::max(kBytesRead, 1)), 1, most);
   }
 
-  // Runs f on the first `count` items, with one pack as the first operand of all or with a batch of
-  // them. The other outputs are stored if `stores`.
+  // Runs f on a batch and stores the outputs after the first. The first operand is one pack for all
+  // the items that exist, or else a batch of packs.
   template <int V, size_t U, class Firsts>
   DEVICE static void apply(const F& f, const Slot* slot,
-                           const std::array<std::array<char*, U>, N>& at, int count, Firsts& firsts,
-                           bool stores = true) {
+                           const std::array<std::array<char*, U>, N>& at,
+                           const std::array<bool, U>& exists, Firsts& firsts, bool stores = true) {
     const auto run = [&](auto... rest) {
-      UNROLLED for (int u = 0; u < int(U); ++u) {
-        if (u >= count) continue;
-        Pack<First, V>& first = of_item(firsts, u);
-        UNROLLED for (int i = 0; i < V; ++i) f(first.v[i], rest[u].v[i]...);
-        ((std::is_reference_v<Rest> && stores ? store(slot[I + 1], at[I + 1][u], rest[u]) : void()),
-         ...);
+      UNROLLED for (size_t u = 0; u < U; ++u) {
+        Pack<First, V>* first;
+        if constexpr (std::is_same_v<Firsts, Pack<First, V>>) {
+          if (!exists[u]) continue;
+          first = &firsts;
+        } else {
+          first = &firsts[u];
+        }
+        UNROLLED for (int i = 0; i < V; ++i) f(first->v[i], rest[u].v[i]...);
       }
+      ((std::is_reference_v<Rest> && stores ? store(slot[I + 1], at[I + 1], exists, rest) : void()),
+       ...);
     };
     run((std::is_reference_v<Rest>
              ? std::array<Pack<std::remove_reference_t<Rest>, V>, U>{}

@@ -62,6 +62,18 @@ Scratch::Scratch(int64_t bytes) {
   data_ = buffer->data;
 }
 
+Slot::Slot(const Nest& nest, int k, int pack)
+    : data(nest.slot[k].data),
+      jump(nest.slot[k].jump),
+      step(pack > 1 ? nest.dims[0].stride[k] : 0),
+      by(nest.slot[k].by < 0 ? -1 : nest.slot[k].by - nest.operands),
+      is_constant(nest.slot[k].is_constant),
+      stored(nest.slot[k].stored),
+      is_plain(!is_constant && stored == Stored::kAsIs && (pack == 1 || step)),
+      value{} {
+  if (is_constant) std::memcpy(value, data, nest.slot[k].width);
+}
+
 bool can_pack(const Nest& nest, int skipped, int written) {
   if (nest.dims.empty() || nest.dims[0].size % kPack) return false;
   for (int k = skipped; k < nest.slots; ++k) {
@@ -116,18 +128,25 @@ Shares::Shares(const Nest& nest, int pack, int batch)
                                std::max<int64_t>(4 * kBusyThreads / kThreads / slabs.value, 1));
 }
 
-Folding::Folding(const Nest& nest, const Order& order, bool numbers_cells, int pack)
-    : Order(order), numbers_cells(numbers_cells), needs_rows(false) {
+Folding::Folding(const Nest& nest, const Order& order)
+    : Order(order), row(1), folded(1), needs_rows(false), is_plain(offsets.width == 4) {
   const int other = nest.operands + 1;  // the slot of the second index
   const Index* const second = nest.slots > other ? nest.slot[other].index : nullptr;
   if (!second || !second->is_line() || second->length() != count) others = {};
-  int64_t row = 1;
+  Nest unfolded = nest;
+  unfolded.dims.clear();
   for (const Nest::Dim& dim : nest.dims) {
-    if (row_rank(nest, dim) == 0) {
-      row *= dim.size;
+    if (!dim.folded()) {
+      unfolded.dims.push_back(dim);
+      row *= by_role(nest, dim, true, false, false) ? dim.size : 1;
       continue;
     }
-    for (int k = 0; k < nest.operands; ++k) needs_rows |= dim.stride[k] != 0;
+    is_plain &= folded == 1;
+    folded *= dim.size;
+    for (int k = 0; k < nest.slots; ++k) {
+      is_plain &= std::abs(dim.stride[k]) <= kMaxReach;
+      needs_rows |= k < nest.operands && dim.stride[k] != 0;
+    }
   }
   needs_rows |= second && !others.data;
   require(nest.numel / row == count && (rows.data || !needs_rows),
@@ -135,13 +154,17 @@ Folding::Folding(const Nest& nest, const Order& order, bool numbers_cells, int p
 
   // Neither the seats nor the chunks depend on packs, so that alignment changes no bits.
   constexpr int64_t kMembersForASeat = 4, kShortRun = 64, kLongRun = 256;
-  const int64_t lanes = ceil_div(row, kPack), columns = row / pack;
-  const int64_t seats = std::min(bit_floor(count / std::max<int64_t>(groups, 1) / kMembersForASeat),
-                                 bit_floor(kWarp / lanes));
-  teams = Teams(seats, std::min(columns & -columns, kWarp / seats));
-  const int64_t run = std::clamp(bit_floor(count * lanes / kBusyThreads), kShortRun, kLongRun);
-  chunk_bits = std::countr_zero(uint64_t(run * seats));
-  chunks = count > run * seats ? ceil_div(count, run * seats) : 0;
+  const int64_t lanes = ceil_div(row, kPack);
+  seats = std::min(bit_floor(count / groups / kMembersForASeat), bit_floor(kWarp / lanes));
+  const int64_t chunk =
+      seats * std::clamp(bit_floor(count * lanes / kBusyThreads), kShortRun, kLongRun);
+  chunk_bits = std::countr_zero(uint64_t(chunk));
+  chunks = count > chunk ? ceil_div(count, chunk) : 0;
+
+  unfolded.numel /= folded;
+  is_plain &= too_long(unfolded) < 0 && (chunks + groups) * row < INT32_MAX - kThreads &&
+              count < INT32_MAX - chunk && (!second || second->size <= INT32_MAX);
+  for (int k = 0; k < nest.operands; ++k) is_plain &= std::abs(nest.slot[k].jump) <= kMaxReach;
 }
 
 int64_t fan_in_for(int64_t chunks) {

@@ -33,23 +33,37 @@ std::vector<Piece> pieces_of(Nest nest);
 
 // How to reach one operand.
 struct Slot {
+  Slot() = default;
+  Slot(const Nest& nest, int k, int pack);
   char* data;
   int64_t jump;
   int64_t step;  // between the elements of a pack
   int by;        // which of the two indices, or -1
   bool is_constant;
   Stored stored;
+  bool is_plain;  // whether an item lies in memory just as a formula takes it
   uint64_t value[kWidest / 8];
 };
+
+// One instruction for 32-bit factors.
+template <class Int>
+DEVICE int64_t wide_product(Int a, Int b) {
+  return int64_t(a) * b;
+}
+
+template <class T>
+DEVICE T& element_at(char* address) {
+  return *reinterpret_cast<T*>(address);
+}
 
 // Integers in memory are of 4 or 8 bytes.
 template <int U, class Address>
 DEVICE Batch<int64_t, U> read_integers(int64_t width, const Address& address_of) {
   Batch<int64_t, U> values;
   if (width == 4) {
-    UNROLLED for (int u = 0; u < U; ++u) values[u] = *reinterpret_cast<int32_t*>(address_of(u));
+    UNROLLED for (int u = 0; u < U; ++u) values[u] = element_at<int32_t>(address_of(u));
   } else {
-    UNROLLED for (int u = 0; u < U; ++u) values[u] = *reinterpret_cast<int64_t*>(address_of(u));
+    UNROLLED for (int u = 0; u < U; ++u) values[u] = element_at<int64_t>(address_of(u));
   }
   return values;
 }
@@ -82,7 +96,7 @@ struct Plan {
   Ids ids[2];
   Int items[2];
 
-  // rank_of(dim) orders the dimensions: 0 is the first part; 1 and then 2 are the second.
+  // rank_of(dim) orders the dimensions: 0 and then 1 are the first part, and 2 and 3 the second.
   template <class Rank>
   OUT_OF_LINE Plan(const Nest& nest, int pack, const Rank& rank_of)
       : slot{}, ids{}, items{1, 1}, end_{}, outermost_{} {
@@ -92,19 +106,10 @@ struct Plan {
       const Nest::Slot& from = nest.slot[k];
       ids[k - N] = {from.data, from.index->size, from.index->wrap, from.width};
     }
-    for (int k = 0; k < N; ++k) {
-      const Nest::Slot& from = nest.slot[k];
-      slot[k] = {from.data,
-                 from.jump,
-                 pack > 1 ? nest.dims[0].stride[k] : 0,
-                 from.by < 0 ? -1 : from.by - N,
-                 from.is_constant,
-                 from.stored};
-      if (from.is_constant) std::memcpy(slot[k].value, from.data, from.width);
-    }
+    for (int k = 0; k < N; ++k) slot[k] = Slot(nest, k, pack);
     int count = 0;
-    for (int rank = 0; rank < 3; ++rank) {
-      const int part = rank > 0;
+    for (int rank = 0; rank < 4; ++rank) {
+      const int part = rank / 2;
       for (const Nest::Dim& dim : nest.dims) {
         if (rank_of(dim) != rank) continue;
         const int width = &dim == &nest.dims[0] ? pack : 1;
@@ -171,18 +176,30 @@ struct Plan {
     return addresses(places, first, ids[1].data ? positions<1>(places) : first);
   }
 
-  // The addresses of items of the second part, from those of its first. It has one dimension at
-  // most, along which the ids stay the same.
+  // The same for items of the first part. Each case is spared the arithmetic of the one before.
   template <size_t U>
+  DEVICE Addresses<U> addresses_of(const std::array<Int, U>& numbers) const {
+    if (ids[0].data) return addresses(moved<0>({}, numbers));
+    if (end_[0]) return addresses(moved<0>({}, numbers), {}, {});
+    Addresses<1> origin;
+    UNROLLED for (int k = 0; k < N; ++k) origin[k][0] = slot[k].data;
+    return along<0>(origin, numbers);
+  }
+
+  // The same from the addresses of item 0, for a part of one dimension along which no id changes.
+  template <int kPart, size_t U>
   DEVICE Addresses<U> along(const Addresses<1>& origin, const std::array<Int, U>& numbers) const {
     Addresses<U> at;
     UNROLLED for (int k = 0; k < N; ++k) {
       UNROLLED for (size_t u = 0; u < U; ++u) {
-        at[k][u] = origin[k][0] + int64_t(numbers[u]) * outermost_[1].stride[k];
+        at[k][u] = origin[k][0] + wide_product(numbers[u], outermost_stride(kPart, k));
       }
     }
     return at;
   }
+
+  // All that a part of one dimension needs.
+  DEVICE Int outermost_stride(int part, int k) const { return outermost_[part].stride[k]; }
 
  private:
   struct Dim {
@@ -202,15 +219,14 @@ struct Plan {
 // The numbers first, first + step, ... Past `end` the first stands in, which is safe to read.
 template <class Int, int U>
 struct Run {
-  DEVICE Run(Int first, Int step, Int end) : count(0) {
+  DEVICE Run(Int first, Int step, Int end) {
     UNROLLED for (int u = 0; u < U; ++u) {
-      const bool exists = u * step < end - first;
-      numbers[u] = first + (exists ? u * step : 0);
-      count += exists;
+      exists[u] = u == 0 || u * step < end - first;
+      numbers[u] = first + (exists[u] ? u * step : 0);
     }
   }
   Batch<Int, U> numbers;
-  int count;
+  Batch<bool, U> exists;
 };
 
 }  // namespace paddle_ops::cuda

@@ -10,7 +10,7 @@ namespace paddle_ops::cuda {
 // The plan's first part is the cells, and its second the members.
 template <int N>
 Plan<N> cells_and_members(const Nest& nest, int pack) {
-  return Plan<N>(nest, pack, [](const Nest::Dim& dim) { return int(dim.folded()); });
+  return Plan<N>(nest, pack, [](const Nest::Dim& dim) { return 2 * dim.folded(); });
 }
 
 // How the items of one launch are shared out.
@@ -31,13 +31,13 @@ enum class Ending { kFinish, kStore, kResume };
 template <class C, class F, class Finish, int V>
 struct ReduceBlock {
   using Acc = typename C::Acc;
-  static constexpr int U = Packs<F>::batch_size(V, V > 1 ? 4 : 8);
+  static constexpr int N = Packs<F>::N, U = Packs<F>::batch_size(V, V > 1 ? 4 : 8);
   F formula;
   Finish finish;
   Shares shares;
   Ending ending;
   int64_t chunk_bytes;
-  Plan<Packs<F>::N> plan;
+  Plan<N> plan;
 
   DEVICE void operator()(const Block& block) const {
     const Teams& teams = shares.teams;
@@ -72,15 +72,15 @@ struct ReduceBlock {
       const auto origin = plan.addresses(Batch<Place, 1>{start});
       ROLLED for (; first < uint32_t(end); first += U * step) {
         const Run<int32_t, U> run(first, step, end);
-        Packs<F>::template apply<V>(formula, plan.slot, plan.along(origin, run.numbers), run.count,
-                                    acc);
+        const auto at = plan.template along<1>(origin, run.numbers);
+        Packs<F>::template apply<V>(formula, plan.slot, at, run.exists, acc);
       }
     } else {
       constexpr int kFewer = (U + 1) / 2;  // since each address takes more registers
       ROLLED for (; first < uint32_t(end); first += kFewer * step) {
         const Run<int32_t, kFewer> run(first, step, end);
         const auto at = plan.addresses(plan.template moved<1>(start, run.numbers));
-        Packs<F>::template apply<V>(formula, plan.slot, at, run.count, acc);
+        Packs<F>::template apply<V>(formula, plan.slot, at, run.exists, acc);
       }
     }
     if (shares.packs_members) {
@@ -96,9 +96,9 @@ struct ReduceBlock {
 
   DEVICE void write(char* at, Acc total) const {
     if (ending == Ending::kFinish) {
-      return finish(*reinterpret_cast<typename Packs<Finish>::State*>(at), total);
+      return finish(element_at<typename Packs<Finish>::State>(at), total);
     }
-    Acc& partial = *reinterpret_cast<Acc*>(at);
+    Acc& partial = element_at<Acc>(at);
     partial = ending == Ending::kResume ? C::combine(partial, total) : total;
   }
 
@@ -108,7 +108,7 @@ struct ReduceBlock {
   static void run(const F& formula, const Finish& finish, const Nest& nest, int chunks,
                   Ending ending = Ending::kFinish, int64_t chunk_bytes = 0) {
     ReduceBlock kernel{formula, finish,      shares_of(nest),
-                       ending,  chunk_bytes, cells_and_members<Packs<F>::N>(nest, V)};
+                       ending,  chunk_bytes, cells_and_members<N>(nest, V)};
     kernel.shares.chunks = chunks;
     launch(kernel, int64_t(kernel.shares.slabs.value) * chunks, kThreads * sizeof(Acc));
   }

@@ -92,7 +92,8 @@ DEVICE void atomic_max(int64_t* address, int64_t x) {
   atomicMax(reinterpret_cast<long long*>(address), x);
 }
 
-// Tells the compiler which memory a pointer is into, so that its atomics need not find out.
+// Tells the compiler which memory a pointer is into, so that its atomics need not wait for an
+// answer.
 template <class T>
 DEVICE T* in_global_memory(T* pointer) {
   __builtin_assume(__isGlobal(pointer));

@@ -60,14 +60,15 @@ struct ScanChunk {
     ROLLED for (int64_t at = start; at < end; ++at) {
       const auto operands =
           plan.addresses(plan.template moved<1>(column, Batch<int64_t, 1>{order.rows[at]}));
+      auto& cell = element_at<Pack<State, 1>>(operands[0][0]);
       if (!order.continues(at)) {
         // Another chunk ends that last group, and may already have written its cell.
         const bool saved = at == last_group && !rehearsal;
-        state = saved ? borders[item].opening : load_as_is<State, 1>(plan.slot[0], operands[0])[0];
+        state = saved ? borders[item].opening : cell;
         if (rehearsal) borders[item].opening = state;
       }
-      Packs<F>::template apply<1>(formula, plan.slot, operands, 1, state, !rehearsal);
-      if (!order.continues(at + 1)) store(plan.slot[0], operands[0][0], state);
+      Packs<F>::template apply<1>(formula, plan.slot, operands, {true}, state, !rehearsal);
+      if (!order.continues(at + 1)) cell = state;
     }
     if (rehearsal) borders[item].leaving = state;
   }
@@ -97,7 +98,7 @@ void scan_sorted(const F& formula, const Nest& nest) {
   using State = typename Packs<F>::State;
   const SortedRows sorted(nest, /*by_member=*/true);
   ScanChunk<F> chunk{
-      formula, rows_and_columns<Packs<F>::N>(nest), {sorted.order()}, nullptr, false};
+      formula, columns_and_rows<Packs<F>::N>(nest), {sorted.order()}, nullptr, false};
   const int64_t columns = chunk.plan.items[0];
   const int64_t items = ceil_div(chunk.order.count, kScanChunk) * columns;
   const Scratch borders(items * sizeof(Border<State>));

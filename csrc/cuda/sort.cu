@@ -43,7 +43,8 @@ struct Target : Order {
     return others.width == 4 && id != int32_t(id) ? -1 : id;
   }
 
-  DEVICE void place(int64_t at, int64_t row) const {
+  DEVICE void place(int64_t at, int64_t row, int64_t key) const {
+    if (cells.data) cells.set(at, key);
     if (rows.data) rows.set(at, row);
     if (others.data) others.set(at, other_id(row));
   }
@@ -78,7 +79,7 @@ struct RankBlock {
       if (item >= items || warps.seat(thread)) return;
       const int32_t start = before[thread] % kEqual, at = start + before[thread] / kEqual;
       if (item >= to.count) return to.offsets.set(to.by_member ? item : item - to.count, start);
-      to.place(at, item);
+      to.place(at, item, keys(item));
       if (to.by_member) to.offsets.set(at, start);
     });
   }
@@ -104,10 +105,14 @@ struct ReadPairs {
 
   DEVICE void operator()(int64_t i) const {
     if (i < to.groups + 2)
-      to.offsets.set(i, to.by_member ? start_of_run(i) : first_from(key, 0, to.count, i));
+      to.offsets.set(i, to.by_member ? start_of_run(i) : first_key_from(0, to.count, i));
     if (i >= to.count) return;
-    if (to.rows.data) return to.place(i, value[i]);
+    if (to.rows.data) return to.place(i, value[i], key[i]);
     if (to.others.data) to.others.set(i, value[i]);
+  }
+
+  DEVICE int64_t first_key_from(int64_t low, int64_t high, int64_t bound) const {
+    return first_from<Word>([&](Word i) { return key[i]; }, low, high, bound);
   }
 
   // In growing steps, since most runs are short.
@@ -115,7 +120,7 @@ struct ReadPairs {
     if (i >= to.count) return to.count;
     int64_t back = 1;
     while (back <= i && key[i - back] == key[i]) back *= 2;
-    return first_from(key, back <= i ? i - back + 1 : 0, i, key[i]);
+    return first_key_from(back <= i ? i - back + 1 : 0, i, key[i]);
   }
 };
 
@@ -143,30 +148,32 @@ void sort_by(const Keys& keys, int64_t highest, const Target& to) {
 
 }  // namespace
 
-Plan<1, int64_t> cells_of(const Nest& nest) {
-  Nest first = nest;
+Nest first_operand(Nest nest) {
   const int by = nest.slot[0].by;
-  first.operands = 1;
-  first.slots = 2;
-  first.slot[0].by = 1;
-  first.slot[1] = nest.slot[by];
-  for (Nest::Dim& dim : first.dims) dim.stride[1] = dim.stride[by];
-  return rows_and_columns<1>(first);
+  nest.operands = 1;
+  nest.slots = 2;
+  nest.slot[0].by = 1;
+  nest.slot[1] = nest.slot[by];
+  for (Nest::Dim& dim : nest.dims) dim.stride[1] = dim.stride[by];
+  return nest;
 }
 
 SortedRows::SortedRows(const Nest& nest, bool by_member) {
-  NestKeys keys{cells_of(nest), 1};
+  NestKeys keys{columns_and_rows<1>(first_operand(nest)), 1};
   for (const Nest::Dim& dim : nest.dims) keys.folded *= dim.folded() ? dim.size : 1;
-  count_ = keys.plan.items[1];
-  const int64_t size = keys.plan.ids[0].size, cells = count_ / keys.folded * size;
-  by_member |= cells > count_;
-  const int64_t groups = by_member ? count_ : cells;
-  const int64_t width = std::max(count_, cells) < INT32_MAX ? 4 : 8;
-  memory_ = Scratch((groups + 2 + count_) * width);
-  sorted_.offsets = contiguous_array(memory_.as<char>(), width, Shape(1, groups + 2));
-  sorted_.order =
-      contiguous_array(memory_.as<char>() + (groups + 2) * width, width, Shape(1, count_));
-  sort_by(keys, size <= 1 || keys.folded == 1 ? 0 : cells - 1, {order(), {}, by_member});
+  const int64_t count = keys.plan.items[1], size = keys.plan.ids[0].size;
+  const int64_t cells = count / keys.folded * size;
+  const bool names_cells = !by_member && cells > count;
+  by_member |= names_cells;
+  const int64_t groups = by_member ? count : cells;
+  const int64_t width = std::max(count, cells) < INT32_MAX ? 4 : 8;
+  memory_ = Scratch((groups + 2 + count + names_cells * count) * width);
+  const auto line = [&](int64_t start, int64_t length) {
+    return contiguous_array(memory_.as<char>() + start * width, width, Shape(1, length));
+  };
+  order_ = Order({line(0, groups + 2), line(groups + 2, count)}, count);
+  if (names_cells) order_.cells = Line(line(groups + 2 + count, count));
+  sort_by(keys, size <= 1 || keys.folded == 1 ? 0 : cells - 1, {order_, {}, by_member});
 }
 
 }  // namespace cuda

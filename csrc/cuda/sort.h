@@ -27,17 +27,18 @@ struct Line {
 };
 
 // The first position in [low, high) whose value is at least `bound`, or `high`. The values ascend.
-template <class Values>
-DEVICE int64_t first_from(const Values& values, int64_t low, int64_t high, int64_t bound) {
+template <class Int, class ValueAt>
+DEVICE Int first_from(const ValueAt& value_at, Int low, Int high, Int bound) {
   while (low < high) {
-    const int64_t middle = low + (high - low) / 2;
-    int64_t(values[middle]) < bound ? low = middle + 1 : high = middle;
+    const Int middle = low + (high - low) / 2;
+    Int(value_at(middle)) < bound ? low = middle + 1 : high = middle;
   }
   return low;
 }
 
 // A `Sorted`.
 struct Order {
+  Order() = default;
   Order(const Sorted& sorted, int64_t count)
       : offsets(sorted.offsets),
         rows(sorted.order),
@@ -45,22 +46,25 @@ struct Order {
         groups(sorted.groups()),
         count(count) {}
   Line offsets, rows, others;
+  Line cells;  // each group's, numbered line by line. Without data, that is the group's own number.
   int64_t groups, count;
 };
 
-// A plan whose first part is the columns, which share ids, and whose second is the rows: what
-// folds into a cell, and then the lines that have ids of their own.
-inline int row_rank(const Nest& nest, const Nest::Dim& dim) {
-  return dim.folded() ? 1 : dim.stride[nest.slot[0].by] ? 2 : 0;
+// One of three values, by what a dimension is to the first operand, which is seen through an index.
+// Columns share their ids; members that meet in a cell lie along the folded ones; and lines have
+// ids and cells of their own.
+inline int by_role(const Nest& nest, const Nest::Dim& dim, int column, int folded, int line) {
+  return dim.folded() ? folded : dim.stride[nest.slot[0].by] ? line : column;
 }
 
+// A plan whose first part is the columns, and whose second is the rows: all else, line by line.
 template <int N>
-Plan<N, int64_t> rows_and_columns(const Nest& nest, int pack = 1) {
-  return {nest, pack, [&](const Nest::Dim& dim) { return row_rank(nest, dim); }};
+Plan<N, int64_t> columns_and_rows(const Nest& nest) {
+  return {nest, 1, [&](const Nest::Dim& dim) { return by_role(nest, dim, 0, 2, 3); }};
 }
 
-// The same of the first operand alone, which is seen through an index.
-Plan<1, int64_t> cells_of(const Nest& nest);
+// A nest of only the first operand and its ids.
+Nest first_operand(Nest nest);
 
 // The rows of a nest, sorted by the cells of its first operand.
 class SortedRows {
@@ -69,12 +73,11 @@ class SortedRows {
   // one for each member, which starts where the members of its cell do: all of those are in the
   // group of their last.
   SortedRows(const Nest& nest, bool by_member);
-  Order order() const { return {sorted_, count_}; }
+  const Order& order() const { return order_; }
 
  private:
-  int64_t count_;
   Scratch memory_;
-  Sorted sorted_;
+  Order order_;
 };
 
 }  // namespace paddle_ops::cuda

@@ -40,7 +40,8 @@ def plan_for_derivatives(
     if not ((index.ndim == 1 or index.shape[axis] == count) and is_plain_reverse_mode(*data)):
         return None
     ids, size, row = index.flatten(), cells[axis], math.prod(cells[axis:][1:])
-    if not torch.ops.paddle_ops._would_sort(ids, size, row, gathers):
+    always_sorts = index.is_cuda and data[0].dtype in (torch.float64, torch.complex128)
+    if not (always_sorts or torch.ops.paddle_ops._would_sort(ids, size, row, gathers)):
         return None
     return sort_ids(ids, size, None, None, plan_dtype(count, size), signed_ids=signed)
 
