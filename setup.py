@@ -2,6 +2,7 @@
 
 The CUDA library is built if a GPU is visible or TORCH_CUDA_ARCH_LIST is set, and nvcc suits torch.
 PADDLE_OPS_CUDA=1 insists on it, and PADDLE_OPS_CUDA=0 leaves it out.
+PADDLE_OPS_SIMD lists the levels to build, where not all are wanted.
 """
 
 import os
@@ -9,12 +10,16 @@ import platform
 import re
 import shutil
 import subprocess
+import sys
 from glob import glob
 from pathlib import Path
 
 import torch
 from setuptools import Extension, setup
 from torch.utils import cpp_extension
+
+if sys.platform == "win32":
+    raise SystemExit("paddle_ops does not build on Windows. Use WSL: run `wsl --install`.")
 
 CSRC = Path(__file__).resolve().parent / "csrc"
 HEADERS = sorted(glob("csrc/*/*.h"))
@@ -39,8 +44,14 @@ CPU_FLAGS = [
     "-fno-strict-aliasing",  # data moves as integers of its width
     "-ffp-contract=off",  # a fused multiply-add would change the bits between SIMD levels
     "-fno-trapping-math",  # lets selects vectorise; changes no value
-    "-fno-tree-loop-distribute-patterns",  # a memcpy would push accumulators out of registers
 ]
+if "clang" in subprocess.getoutput(f"{cpp_extension.get_cxx_compiler()} --version"):
+    CPU_FLAGS += [
+        "-Wno-bitwise-instead-of-logical",  # & and | are there to avoid branches
+        "-Wno-pass-failed",  # loops serve all types, and some types have no vectors
+    ]
+else:
+    CPU_FLAGS.append("-fno-tree-loop-distribute-patterns")  # a memcpy would spill accumulators
 
 
 def cpu_library(level: str) -> Extension:
@@ -52,6 +63,13 @@ def cpu_library(level: str) -> Extension:
         extra_compile_args=FLAGS + CPU_FLAGS + SIMD_LEVELS[level],
         py_limited_api=True,
     )
+
+
+def cpu_libraries() -> list[Extension]:
+    levels = os.environ.get("PADDLE_OPS_SIMD", "").split() or list(SIMD_LEVELS)
+    if not set(levels) <= set(SIMD_LEVELS):
+        raise SystemExit(f"PADDLE_OPS_SIMD may name only: {' '.join(SIMD_LEVELS)}")
+    return [cpu_library(level) for level in levels]
 
 
 def cuda_home() -> str:
@@ -106,7 +124,7 @@ class Build(cpp_extension.BuildExtension):
 
 
 setup(
-    ext_modules=[*map(cpu_library, SIMD_LEVELS), *cuda_libraries()],
+    ext_modules=[*cpu_libraries(), *cuda_libraries()],
     cmdclass={"build_ext": Build},
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
 )

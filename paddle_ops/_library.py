@@ -1,6 +1,7 @@
 """Finds and loads the compiled kernels."""
 
 from importlib import metadata
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 import torch
@@ -19,7 +20,8 @@ def find(name: str) -> Path | None:
     folders = [Path(__file__).parent]
     for installed in metadata.distributions(name="paddle_ops"):
         folders.append(Path(str(installed.locate_file("paddle_ops"))))
-    return next((path for folder in folders for path in folder.glob(f"{name}.*so")), None)
+    paths = (folder / (name + suffix) for folder in folders for suffix in EXTENSION_SUFFIXES)
+    return next(filter(Path.is_file, paths), None)
 
 
 def load_cuda() -> str | None:
@@ -49,7 +51,7 @@ def why_no_kernels(device: torch.device) -> str:
 _cpu_library = find(f"_cpu_{SIMD_LEVEL}")
 if _cpu_library is None:
     raise ImportError(
-        "paddle_ops' compiled library is missing. In its source folder, run: pip install ."
+        f"paddle_ops' library for {SIMD_LEVEL} is missing. In its source folder, run: pip install ."
     )
 torch.ops.load_library(str(_cpu_library))
 CUDA_PROBLEM = load_cuda()

@@ -126,6 +126,8 @@ class Maker:
             real, imag = self.integers(-(2**50), 2**50, (2, *shape)).double() / 2**49
             tensor = torch.complex(real, imag) if dtype.is_complex else real
             tensor = 1 + tensor / 64 if kind in ("mul", "prod") else tensor
+            # From float64 to half precision, torch rounds once on ARM and twice on x86.
+            tensor = tensor.float() if dtype.itemsize == 2 else tensor
         elif kind == "div":  # powers of two, which divide exactly
             tensor = 2 ** self.integers(0, 3, shape) * self.pick(
                 [-1, 1j] if dtype.is_complex else [1]

@@ -55,12 +55,12 @@ class MallocInfo(ctypes.Structure):
     _fields_ = (("counters", ctypes.c_size_t * 10),)
 
 
-mallinfo2 = ctypes.CDLL(None).mallinfo2
-mallinfo2.restype = MallocInfo
+mallinfo2 = getattr(ctypes.CDLL(None), "mallinfo2", None)
 
 
 def memory():
     """Objects in reference cycles, other objects, and bytes from malloc."""
+    mallinfo2.restype = MallocInfo
     counters = mallinfo2().counters
     return gc.collect(), sys.getallocatedblocks(), counters[4] + counters[7]  # mapped, and in use
 
@@ -86,6 +86,7 @@ def growth_in_training(steps):
     return [now - then for now, then in zip(memory(), before, strict=True)]
 
 
+@pytest.mark.skipif(not mallinfo2, reason="needs glibc 2.33")
 def test_memory_stays_flat():
     cycles, objects, size = map(int, subprocess.check_output([sys.executable, __file__]).split())
     assert cycles == 0

@@ -81,7 +81,9 @@ def variances(data: Tensor, edges: Edges, size: int, correction: Any) -> Tensor:
 def square_root(variances: Tensor) -> Tensor:
     """Its derivatives at 0 are 0."""
     is_zero = variances == 0
-    return variances.masked_fill(is_zero, 1).sqrt().masked_fill(is_zero, 0)
+    # The last bit of torch's float32 root differs between x86 and ARM.
+    roots = variances.masked_fill(is_zero, 1).double().sqrt().to(variances.dtype)
+    return roots.masked_fill(is_zero, 0)
 
 
 def log_softmax(data: Tensor, edges: Edges, size: int) -> Tensor:
