@@ -207,6 +207,9 @@ Patch Block::patch(int k) const {
   const Nest::Slot& slot = grid_.slot[k];
   const int64_t col_stride = grid_.dims[0].stride[k], row_stride = grid_.dims[1].stride[k];
   if (grid_.is_scattered(k)) return scattered_patch(k);
+  if (slot.jump && rows && !grid_.dims[1].stride[slot.by]) {  // the whole block has one id
+    return {data_[k] + ids(slot.by)[0] * slot.jump, row_stride, col_stride};
+  }
   if (slot.jump) return {data_[k], row_stride, col_stride, slot.jump, ids(slot.by)};
   if (picked_ && row_stride) return {data_[k], 0, col_stride, row_stride, buffers_.picks};
   return {data_[k], row_stride, col_stride};
@@ -216,6 +219,14 @@ Patch Block::scattered_patch(int k) const {
   const Nest::Slot& slot = grid_.slot[k];
   return {data_[k], grid_.dims[1].stride[k], grid_.dims[0].stride[k], slot.jump,
           nullptr,  &scattered_[slot.by]};
+}
+
+void Block::prefetch_dense() const {
+  for (int k = 0; k < grid_.operands; ++k) {
+    const Patch operand = patch(k);
+    const int64_t width = grid_.slot[k].width;
+    if (operand.is_dense(rows, cols, width)) prefetch(operand.data, rows * cols * width);
+  }
 }
 
 void Block::stage(Patch* patches, int first, int written, Need need) {

@@ -78,6 +78,9 @@ class Block {
   // The same as a scattered patch, even if rows share their ids.
   Patch scattered_patch(int k) const;
 
+  // Has the operands that need no staging fetched from memory while the others are staged.
+  void prefetch_dense() const;
+
   enum class Need { kStridedRows, kContiguousRows, kDense };
   // Fills patches[first...] with the operands or their stand-ins. The first `written` are outputs.
   void stage(Patch* patches, int first, int written, Need need);

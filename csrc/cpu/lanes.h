@@ -3,20 +3,38 @@
 #pragma once
 
 #include <bit>
+#include <cstring>
 
 #include "cpu/flags.h"
 #include "cpu/loops.h"
 
 namespace paddle_ops::cpu {
 
-// Folds each row of `parts`, whose length is a power of two, into its cell. Neighbours join in
-// pairs, so that one vector loop takes all the rows a step further.
+// Joins each of `count` pairs of neighbouring runs in place. A run is 1 or kStep long. Steps are of
+// 16 bytes, since shuffles across wider vectors are slow.
+template <class C, int kRun, int kStep, class Acc>
+INLINE void join_pairs(Acc* parts, int64_t count) {
+  const auto joined = [](const Acc* from, int i) {
+    const int first = kRun == 1 ? 2 * i : i;
+    return C::combine(from[first], from[first + kRun]);
+  };
+  int64_t start = 0;
+  for (; start + kStep <= count * kRun; start += kStep) {
+    Acc step[kStep];
+#pragma GCC unroll 1
+    for (int i = 0; i < kStep; ++i) step[i] = joined(parts + 2 * start, i);
+    std::memcpy(parts + start, step, sizeof(step));
+  }
+  for (; start < count * kRun; ++start) parts[start] = joined(parts + 2 * start, 0);
+}
+
+// Folds each row of `parts`, whose length is a power of two, into its cell. Each pass halves all
+// the rows.
 template <class C, class Acc>
 [[gnu::noinline]] void join_lanes(Patch cells, Acc* parts, int64_t rows, int64_t lanes) {
-  for (int64_t count = rows * lanes / 2; count >= rows; count /= 2) {
-    INDEPENDENT
-    for (int64_t i = 0; i < count; ++i) parts[i] = C::combine(parts[2 * i], parts[2 * i + 1]);
-  }
+  constexpr int kStep = std::max<int>(16 / sizeof(Acc), 1);
+  for (; lanes > kStep; lanes /= 2) join_pairs<C, kStep, kStep>(parts, rows * lanes / 2 / kStep);
+  for (; lanes > 1; lanes /= 2) join_pairs<C, 1, kStep>(parts, rows * lanes / 2);
   Acc* const acc = reinterpret_cast<Acc*>(cells.data);
   if (cells.row_stride) {
     for (int64_t r = 0; r < rows; ++r) acc[r] = C::combine(acc[r], parts[r]);
@@ -157,8 +175,6 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
       // Each vector of lanes gets a loop of its own, so that it can stay in a register.
       constexpr int kStep = std::min(kManyLanes, 64 / kNarrowest);
       for (int64_t c = 0; c < end; c += kManyLanes) {
-        prefetch(starts[0] + c * rest[0].col_stride + 2048,
-                 kManyLanes * sizeof(typename Base::Element));
 #pragma GCC unroll 8
         for (int l = 0; l < kManyLanes; l += kStep) {
           Base::template along_fixed<kStep>(f, many + l,

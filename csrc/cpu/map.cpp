@@ -15,9 +15,11 @@ namespace {
 // A dimension along which some input is contiguous although the output is not, or 0.
 int transposed_dim(const Grid& grid) {
   for (int k = 1; k < grid.operands; ++k) {
-    if (std::abs(grid.dims[0].stride[k]) < 64 || grid.slot[k].by >= 0) continue;
+    if (std::abs(grid.dims[0].stride[k]) < 64 || grid.is_scattered(k)) continue;
+    const int by = grid.slot[k].by;
     for (int d = 1; d < std::ssize(grid.dims); ++d) {
-      if (grid.dims[d].stride[k] == grid.slot[k].width) return d;
+      const Nest::Dim& dim = grid.dims[d];
+      if (dim.stride[k] == grid.slot[k].width && (by < 0 || !dim.stride[by])) return d;
     }
   }
   return 0;
@@ -83,6 +85,7 @@ void run_map(const Loop* loop, Operands operands) {
         copy_patch(block.patch(0), block.patch(1), block.rows, block.cols, grid.slot[0].width);
         continue;
       }
+      if (flat) block.prefetch_dense();
       block.stage(patches, 0, loop->written,
                   flat ? Block::Need::kDense : Block::Need::kContiguousRows);
       (*loop)(patches, flat ? 1 : block.rows, flat ? block.rows * block.cols : block.cols);

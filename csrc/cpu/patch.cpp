@@ -91,18 +91,21 @@ void copy_line(char* to, int64_t to_stride, const char* from, int64_t from_strid
 }
 
 // Rows of one value each, as stores of a fixed size; the last may overlap the one before.
-template <class T, int kStep = 64 / sizeof(T)>
+template <class T, int kStep = 32 / sizeof(T)>
 void fill_rows(Patch to, Patch from, int64_t rows, int64_t cols) {
   if constexpr (kStep > 1) {
     if (cols < kStep) return fill_rows<T, kStep / 2>(to, from, rows, cols);
   }
   for (int64_t r = 0; r < rows; ++r) {
     from.prefetch_after(r, rows, 1);
-    T values[kStep];
-    std::fill_n(values, kStep, *reinterpret_cast<const T*>(from.row(r)));
+    const T value = *reinterpret_cast<const T*>(from.row(r));
     T* const out = reinterpret_cast<T*>(to.row(r));
-    for (int64_t c = 0; c < cols - kStep; c += kStep) std::memcpy(out + c, values, sizeof(values));
-    std::memcpy(out + cols - kStep, values, sizeof(values));
+    const auto fill = [&](T* start) {
+#pragma GCC unroll 1
+      for (int k = 0; k < kStep; ++k) start[k] = value;
+    };
+    for (int64_t c = 0; c < cols - kStep; c += kStep) fill(out + c);
+    fill(out + cols - kStep);
   }
 }
 

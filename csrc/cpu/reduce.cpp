@@ -11,6 +11,10 @@
 namespace paddle_ops::cpu {
 namespace {
 
+constexpr int64_t kSlabCols = 1024;  // whose accumulators stay in the L1 cache
+constexpr int64_t kChunkRows =
+    128;  // beside which setting up and merging accumulators costs little
+
 enum class Pattern {
   kRows,     // each row of a block folds into one cell
   kColumns,  // each column folds into one cell
@@ -51,8 +55,13 @@ Pattern choose_blocks(Grid& grid) {
   grid.move_to(1, other);
   if (grid.needs_staging(1) || grid.dims[0].size < kShortRow) {
     grid.cut(kBufferElements, folded ? kBufferElements : kStagedBlock / 2);
+  } else if (folded) {
+    const int64_t elements = std::clamp(grid.numel / 16, kDirectBlock, 4 * kDirectBlock);
+    grid.cut(elements, elements);
   } else {
-    grid.cut(kDirectBlock, folded ? kDirectBlock : kBufferElements / 2);
+    // Slabs of equal width, in whole cache lines.
+    const int64_t size = dims[0].size, cols = ceil_div(size, 16 * ceil_div(size, kSlabCols)) * 16;
+    grid.cut(std::max(kDirectBlock, kChunkRows * cols), cols);
   }
   return folded ? Pattern::kRows : Pattern::kColumns;
 }
@@ -66,7 +75,8 @@ class Reducer {
     cells_ = pattern_ != Pattern::kRows ? grid.cols : grid.dims[1].folded() ? 1 : grid.rows;
     // Few slabs: their members are cut into chunks, each of which is long beside its merge.
     const int64_t members = grid.numel / slabs_;
-    const int64_t most = std::min({run_, 64 / slabs_, members / kGrain, members / cells_ / 32});
+    const int64_t most =
+        std::min({run_, 64 / slabs_, members / kGrain, members / cells_ / kChunkRows});
     chunks_ = std::max<int64_t>(most / 2 * 2, 1);
   }
 
@@ -135,9 +145,10 @@ class Reducer {
     loops_.combiner.reset(acc, lanes() * cells_);
     Patch patches[Nest::kMaxSlots];
     patches[0] = {acc, pattern_ == Pattern::kRows && cells_ > 1 ? width_ : 0, width_};
-    const int64_t first = int128_t(run_) * chunk / chunks_;
-    const int64_t last = int128_t(run_) * (chunk + 1) / chunks_;
-    for (int64_t b = first; b < last; ++b) {
+    const auto start_of = [&](int64_t k) {
+      return run_ / chunks_ * k + run_ % chunks_ * k / chunks_;
+    };
+    for (int64_t b = start_of(chunk), last = start_of(chunk + 1); b < last; ++b) {
       block.seek(slab * run_ + b);
       if (pattern_ == Pattern::kThin) {
         block.stage(patches, 1, 0, Block::Need::kDense);

@@ -76,7 +76,9 @@ Index make_index(const Buffer& ids, int64_t axis, const Shape& array, bool signe
 
 Buffer with_whole_rows(const Buffer& source, const Index& index) {
   const bool takes_rows = index.dim < -1 && index.ids.size(-1) == 1;
-  const int64_t stride = source.stride(-1), reads_to_pay = stride >= 64 ? 1 : 4;
+  const int64_t stride = source.stride(-1);
+  const bool interleaves = stride >= 64 && stride > source.stride(index.dim);
+  const int64_t reads_to_pay = interleaves ? 1 : 4;
   const bool pays = stride > source.width && index.length() / reads_to_pay >= index.size;
   return takes_rows && pays ? copy_of(source) : source;
 }
@@ -147,10 +149,11 @@ int64_t Groups::row() const {
 }
 
 bool Groups::may_sort() const {
-  // Fewer members than this are done before a sort has been set up.
-  constexpr int64_t kFewMembers = 256;
-  return !sorted_ && !is_slab_ && index.length() >= kFewMembers && !is_empty() && !is_sparse() &&
-         index.is_line() && index.ids.stride(index.dim) != 0;
+  // Calls with less than both of these are done before a sort has been set up.
+  constexpr int64_t kFewMembers = 256, kFewElements = 1 << 17;
+  const bool is_small = index.length() < kFewMembers && numel(members) < kFewElements;
+  return !sorted_ && !is_slab_ && !is_small && !is_empty() && !is_sparse() && index.is_line() &&
+         index.ids.stride(index.dim) != 0;
 }
 
 void Groups::sort_if_it_pays(const Index* other, bool by_position) {

@@ -88,6 +88,16 @@ void sum_or_mean(Reduce kind, const Array& out, const Array& x, int64_t count, i
     using C = std::conditional_t<Floating<Out>, AddFor<Out>, Add<Acc>>;
     reduce<C>(Itself<T>{}, finish, {out, x});
   };
+  if constexpr (kCanLook && std::is_same_v<Arithmetic<Out>, float>) {
+    // A short sum needs no wider accumulator, unless it leaves float32's range.
+    const auto narrowly = [&] {
+      kind == Reduce::kMean
+          ? reduce<Add<float>>(Itself<T>{}, FinishMean<Out, float>{count}, {out, x})
+          : reduce_to<Add<float>, Out>(Itself<T>{}, {out, x});
+    };
+    const bool is_short = count && count <= kShortSum && (repeats == 1 || kind == Reduce::kMean);
+    if (is_short && stays_in_range(narrowly, /*may_underflow=*/true)) return;
+  }
   if (kind == Reduce::kMean) {
     require(count || !is_integer<T>, "the integer mean of no elements is undefined");
     return total.template operator()<MeanAcc<T>>(FinishMean<Out, MeanAcc<T>>{count});
