@@ -26,7 +26,9 @@ def agree(result: Any, expected: Any) -> bool:
     result, expected = result.detach().reshape(expected.shape), expected.detach()
     if not is_data(result):
         return result.equal(expected)
-    tolerance = (1e-2 if result.itemsize == 2 else 1e-4) * expected.abs().nan_to_num(0, 0, 0).max()
+    tolerance = (
+        1e-2 if 2 in (result.itemsize, expected.itemsize) else 1e-4
+    ) * expected.abs().nan_to_num(0, 0, 0).max()
     return torch.allclose(exact(result), exact(expected), 0, tolerance.item(), equal_nan=True)
 
 

@@ -96,7 +96,9 @@ def segment_peers(kind: str, count: int, size: int, ascends: bool) -> dict[str, 
 
     def logsumexp(rows: Tensor, index: Tensor, _: Order) -> Tensor:
         largest = best(rows, index)
-        return total((rows - largest.index_select(0, index)).exp(), index).log() + largest
+        sums = total((rows - largest.index_select(0, index)).exp(), index)
+        is_empty = sums == 0  # where the derivatives of log would be NaN
+        return sums.masked_fill(is_empty, 1).log() + largest.masked_fill(is_empty, -math.inf)
 
     def first_winner(rows: Tensor, index: Tensor, _: Order) -> Tensor:
         column = [-1, *[1] * (rows.dim() - 1)]

@@ -13,6 +13,13 @@
 
 namespace paddle_ops {
 
+// A GPU selects and converts to float in one instruction, and has no use for the bit tricks below.
+#ifdef USE_CUDA
+constexpr bool kWorksOnBits = false;
+#else
+constexpr bool kWorksOnBits = true;
+#endif
+
 // Enums, because compilers vectorise loops over scalars far more readily than over structs.
 enum class Half : uint16_t {};
 enum class BFloat16 : uint16_t {};
@@ -141,7 +148,7 @@ ELEMENTWISE T divided(T x, Count count) {
 // condition ? a : b, by a mask. The compiler would often branch, and mispredict.
 template <class T>
 ELEMENTWISE T either(bool condition, T a, T b) {
-  if constexpr (std::is_class_v<T> || sizeof(T) > 8) {
+  if constexpr (!kWorksOnBits || std::is_class_v<T> || sizeof(T) > 8) {
     return condition ? a : b;
   } else if constexpr (is_integer<T>) {
     return T(b ^ ((a ^ b) & -T(condition)));
@@ -160,20 +167,20 @@ constexpr int16_t kInfinityBits = std::is_same_v<T, Half> ? 0x7c00 : 0x7f80;
 // A value that compares as x does, unless x is NaN.
 template <class T>
 ELEMENTWISE auto ordered(T x) {
-  if constexpr (is_half<T>) {
+  if constexpr (is_half<T> && kWorksOnBits) {
     const int16_t magnitude = int16_t(x) & 0x7fff;
     return int16_t(x) < 0 ? int16_t(-magnitude) : magnitude;
   } else {
-    return x;
+    return cast<Arithmetic<T>>(x);
   }
 }
 
 template <class T>
 ELEMENTWISE bool is_nan(T x) {
-  if constexpr (is_half<T>) {
+  if constexpr (is_half<T> && kWorksOnBits) {
     return int16_t(int16_t(x) & 0x7fff) > kInfinityBits<T>;
   } else {
-    return x != x;
+    return ordered(x) != ordered(x);
   }
 }
 

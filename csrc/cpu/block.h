@@ -78,7 +78,7 @@ class Block {
   // The same as a scattered patch, even if rows share their ids.
   Patch scattered_patch(int k) const;
 
-  // Has the operands that need no staging fetched from memory while the others are staged.
+  // Has the operands that need no staging fetched from memory while the others are gathered.
   void prefetch_dense() const;
 
   enum class Need { kStridedRows, kContiguousRows, kDense };

@@ -10,8 +10,8 @@
 
 namespace paddle_ops::cpu {
 
-// Joins each of `count` pairs of neighbouring runs in place. A run is 1 or kStep long. Steps are of
-// 16 bytes, since shuffles across wider vectors are slow.
+// Joins each of `count` pairs of neighbouring runs in place. A run is 1 or kStep long. Single
+// elements go 16 bytes at a time, since shuffles across wider vectors are slow.
 template <class C, int kRun, int kStep, class Acc>
 INLINE void join_pairs(Acc* parts, int64_t count) {
   const auto joined = [](const Acc* from, int i) {
@@ -33,7 +33,10 @@ INLINE void join_pairs(Acc* parts, int64_t count) {
 template <class C, class Acc>
 [[gnu::noinline]] void join_lanes(Patch cells, Acc* parts, int64_t rows, int64_t lanes) {
   constexpr int kStep = std::max<int>(16 / sizeof(Acc), 1);
-  for (; lanes > kStep; lanes /= 2) join_pairs<C, kStep, kStep>(parts, rows * lanes / 2 / kStep);
+  for (; lanes > 2 * kStep; lanes /= 2) {
+    join_pairs<C, 2 * kStep, 2 * kStep>(parts, rows * lanes / 4 / kStep);
+  }
+  for (; lanes > kStep; lanes /= 2) join_pairs<C, kStep, kStep>(parts, rows);
   for (; lanes > 1; lanes /= 2) join_pairs<C, 1, kStep>(parts, rows * lanes / 2);
   Acc* const acc = reinterpret_cast<Acc*>(cells.data);
   if (cells.row_stride) {

@@ -85,7 +85,7 @@ void run_map(const Loop* loop, Operands operands) {
         copy_patch(block.patch(0), block.patch(1), block.rows, block.cols, grid.slot[0].width);
         continue;
       }
-      if (flat) block.prefetch_dense();
+      if (flat && grid.slots > grid.operands) block.prefetch_dense();
       block.stage(patches, 0, loop->written,
                   flat ? Block::Need::kDense : Block::Need::kContiguousRows);
       (*loop)(patches, flat ? 1 : block.rows, flat ? block.rows * block.cols : block.cols);

@@ -225,7 +225,12 @@ void run_dots(Dots dots, Grid& grid) {
 void run_reduce(const Reduction& reduction, Operands operands) {
   Grid grid(operands, 1);
   if (grid.numel && reduction.dots && has_short_runs(grid)) return run_dots(reduction.dots, grid);
-  if (grid.numel) return Reducer(reduction, grid).run();
+  if (grid.numel) {
+    // With the flags clear, the many looks at them within need not clear and restore them.
+    const int raised = flags_raised_by([&] { Reducer(reduction, grid).run(); });
+    if (raised) std::feraiseexcept(raised);
+    return;
+  }
   const Array identity{static_cast<char*>(const_cast<void*>(reduction.combiner.identity)),
                        reduction.combiner.width,
                        {},

@@ -43,7 +43,7 @@ bool wants_determinism() {
 bool sums_in_order(const Index& index, int64_t members) {
   // One cell needs no sort. Products along an axis come here, and must not vary from run to run.
   if (index.size == 1 || wants_determinism()) return true;
-  if (members < (1 << 22)) return false;  // a sort's launches would take longer than the work
+  if (members < (1 << 23)) return false;  // a sort's launches would take longer than the work
   return members / numel(index.ids.sizes) >= 16;
 }
 

@@ -89,7 +89,7 @@ struct GroupReader {
     if (folding.needs_rows) {
       rows = read(folding.rows, at);
       UNROLLED for (Int& row : rows) row -= origin.first_row;
-      check_below(rows, folding.folded);
+      DEVICE_ASSERT(are_below(rows, folding.folded) && "the plan is out of range");
     }
     const auto offset = [&](int k, int u) -> int64_t {
       if constexpr (sizeof(Int) == 8) return plan.template place<1>(rows[u])[k];
@@ -97,7 +97,7 @@ struct GroupReader {
     };
     const Ids& ids = plan.ids[1];
     if (folding.others.data) {
-      check_below(others, ids.size);
+      DEVICE_ASSERT(are_below(others, ids.size) && "index out of range");
     } else if (ids.data) {
       auto found =
           read_integers<U>(ids.width, [&](int u) { return origin.other_ids + offset(N + 1, u); });
@@ -111,14 +111,6 @@ struct GroupReader {
       }
     }
     return result;
-  }
-
-  template <size_t U>
-  DEVICE static void check_below(const std::array<Int, U>& values, Int end) {
-    using Unsigned = std::make_unsigned_t<Int>;
-    bool in_range = true;
-    UNROLLED for (Int value : values) in_range &= Unsigned(value) < Unsigned(end);
-    DEVICE_ASSERT(in_range && "index out of range");
   }
 };
 

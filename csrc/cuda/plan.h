@@ -68,6 +68,15 @@ DEVICE Batch<int64_t, U> read_integers(int64_t width, const Address& address_of)
   return values;
 }
 
+// Whether all are in [0, end).
+template <class Int, size_t U>
+DEVICE bool are_below(const std::array<Int, U>& values, int64_t end) {
+  using Unsigned = std::make_unsigned_t<Int>;
+  bool all = true;
+  UNROLLED for (Int value : values) all &= Unsigned(value) < Unsigned(end);
+  return all;
+}
+
 struct Ids {
   char* data;
   int64_t size, wrap, width;
@@ -75,12 +84,10 @@ struct Ids {
   // Turns ids into positions.
   template <size_t U>
   DEVICE void check(std::array<int64_t, U>& ids) const {
-    bool in_range = true;
-    UNROLLED for (int64_t& id : ids) {
-      id += id < 0 ? wrap : 0;
-      in_range &= uint64_t(id) < uint64_t(size);
-    }
-    DEVICE_ASSERT(in_range && "index out of range");
+    if (are_below(ids, size)) [[likely]]
+      return;
+    UNROLLED for (int64_t& id : ids) id += id < 0 ? wrap : 0;
+    DEVICE_ASSERT(are_below(ids, size) && "index out of range");
   }
 };
 
@@ -162,8 +169,11 @@ struct Plan {
                                 const std::array<int64_t, U>& second) const {
     Addresses<U> at;
     UNROLLED for (int k = 0; k < N; ++k) {
-      UNROLLED for (size_t u = 0; u < U; ++u) {
-        at[k][u] = slot[k].data + places[u][k] + (slot[k].by ? second[u] : first[u]) * slot[k].jump;
+      UNROLLED for (size_t u = 0; u < U; ++u) at[k][u] = slot[k].data + places[u][k];
+      if (slot[k].by == 0) {
+        UNROLLED for (size_t u = 0; u < U; ++u) at[k][u] += first[u] * slot[k].jump;
+      } else if (slot[k].by == 1) {
+        UNROLLED for (size_t u = 0; u < U; ++u) at[k][u] += second[u] * slot[k].jump;
       }
     }
     return at;

@@ -68,20 +68,21 @@ struct ReduceBlock {
   template <class Place>
   DEVICE void fold(Pack<Acc, V>& acc, const Place& start, uint32_t first) const {
     const int32_t step = shares.chunks * shares.teams.seats, end = plan.items[1];
-    if (shares.has_lines) {
+    if (shares.has_lines) {  // whole batches, in as few instructions as possible
       const auto origin = plan.addresses(Batch<Place, 1>{start});
-      ROLLED for (; first < uint32_t(end); first += U * step) {
-        const Run<int32_t, U> run(first, step, end);
-        const auto at = plan.template along<1>(origin, run.numbers);
-        Packs<F>::template apply<V>(formula, plan.slot, at, run.exists, acc);
+      ROLLED for (; first + (U - 1) * step < uint32_t(end); first += U * step) {
+        Batch<int32_t, U> numbers;
+        Batch<bool, U> all;
+        UNROLLED for (int u = 0; u < U; ++u) numbers[u] = first + u * step, all[u] = true;
+        Packs<F>::template apply<V>(formula, plan.slot, plan.template along<1>(origin, numbers),
+                                    all, acc);
       }
-    } else {
-      constexpr int kFewer = (U + 1) / 2;  // since each address takes more registers
-      ROLLED for (; first < uint32_t(end); first += kFewer * step) {
-        const Run<int32_t, kFewer> run(first, step, end);
-        const auto at = plan.addresses(plan.template moved<1>(start, run.numbers));
-        Packs<F>::template apply<V>(formula, plan.slot, at, run.exists, acc);
-      }
+    }
+    constexpr int kFewer = (U + 1) / 2;  // since each address takes more registers here
+    ROLLED for (; first < uint32_t(end); first += kFewer * step) {
+      const Run<int32_t, kFewer> run(first, step, end);
+      const auto at = plan.addresses(plan.template moved<1>(start, run.numbers));
+      Packs<F>::template apply<V>(formula, plan.slot, at, run.exists, acc);
     }
     if (shares.packs_members) {
       UNROLLED for (int i = 1; i < V; ++i) acc.v[0] = C::combine(acc.v[0], acc.v[i]);

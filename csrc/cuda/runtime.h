@@ -57,8 +57,9 @@ struct Block {
   }
 };
 
+// Without the bound of two blocks, ptxas spills registers to make room for more.
 template <class Kernel>
-__global__ void __launch_bounds__(kThreads) run(const __grid_constant__ Kernel kernel) {
+__global__ void __launch_bounds__(kThreads, 2) run(const __grid_constant__ Kernel kernel) {
   extern __shared__ __align__(16) char shared[];
   kernel(Block{blockIdx.x, shared});
 }
