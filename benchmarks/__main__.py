@@ -23,7 +23,7 @@ from benchmarks import (
     sweep,
 )
 from benchmarks.case import Case
-from benchmarks.measure import copy_bandwidth, import_paddle, measure
+from benchmarks.measure import Result, Step, copy_bandwidth, import_paddle, measure
 from paddle_ops._library import SIMD_LEVEL
 
 # Page faults would otherwise slow the peers, which allocate more, and flatter us.
@@ -62,6 +62,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--deterministic", action="store_true", help="torch's mode, for CUDA")
     parser.add_argument("--default-allocator", action="store_true", help="with its page faults")
     parser.add_argument("--write", type=Path, metavar="FILE", help="a CSV file for all the rows")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="a picture of the models' gains")
     return parser.parse_args()
 
 
@@ -80,11 +81,12 @@ def draw_cases(options: argparse.Namespace) -> list[Case]:
     return sample(cases, options.share, Random(options.seed))
 
 
-def time_operators(options: argparse.Namespace, deadline: float) -> bool:
-    """Goes on past a case that fails, and returns whether none did."""
+def time_operators(
+    options: argparse.Namespace, bandwidth: float, deadline: float
+) -> tuple[list[Result], int]:
+    """Goes on past cases that fail, and counts them."""
     is_cpu, threads = options.device == "cpu", torch.get_num_threads()
     paddle = import_paddle() if not options.eager and is_cpu and find_spec("paddle") else None
-    bandwidth = copy_bandwidth(options.device)
     print(
         f"torch {torch.__version__}{f', Paddle {paddle.__version__}' if paddle else ''},",
         f"{threads} threads, {SIMD_LEVEL}." if is_cpu else f"{torch.cuda.get_device_name()}.",
@@ -114,26 +116,22 @@ def time_operators(options: argparse.Namespace, deadline: float) -> bool:
         if options.sweep:
             print(report.summary(report.by_interface(results), "called as"))
         print(report.worst(results, bandwidth))
-    if options.write:
-        report.write_rows(results, bandwidth, options.write)
-    return not failures
+    return results, failures
 
 
-def time_models(options: argparse.Namespace, deadline: float) -> None:
-    print(report.table(pyg.HEADER, []), end="")
-    for row in pyg.compare(
-        options.filter,
-        options.seed,
-        options.scale,
-        options.device,
-        options.seconds,
-        not options.eager,
-    ):
-        print(report.table_row(row), end="", flush=True)
+def time_models(options: argparse.Namespace, deadline: float) -> list[Step]:
+    steps: list[Step] = []
+    setting = options.seed, options.scale, options.device, options.seconds, not options.eager
+    for step in pyg.compare(options.filter, *setting):
+        if not steps:
+            print(report.table(report.STEP_HEADER, []), end="")
+        steps.append(step)
+        print(report.table_row(report.step_line(step)), end="", flush=True)
         if time.monotonic() > deadline:
-            return
+            return steps
     if options.device == "cpu" and re.search(options.filter, "models force field"):
         print(f"\n{force_field.compare(options.seconds)}")
+    return steps
 
 
 def main() -> None:
@@ -149,11 +147,14 @@ def main() -> None:
     if options.scaling:
         print(scaling.compare())
         return
-    deadline = time.monotonic() + options.limit
-    all_agree = time_operators(options, deadline)
-    if not options.sweep:
-        time_models(options, deadline)
-    sys.exit(not all_agree)
+    deadline, bandwidth = time.monotonic() + options.limit, copy_bandwidth(options.device)
+    results, failures = time_operators(options, bandwidth, deadline)
+    steps = [] if options.sweep else time_models(options, deadline)
+    if options.write:
+        report.write_rows(results, steps, bandwidth, options.write)
+    if options.chart:
+        report.chart(steps, options.chart)
+    sys.exit(failures > 0)
 
 
 main()

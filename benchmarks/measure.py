@@ -37,6 +37,17 @@ class Result:
     memory: tuple[int, int] | None  # peak bytes with backward: ours, and the fastest peer's
 
 
+@dataclass
+class Step:
+    """A training step of a model."""
+
+    model: str
+    data: str
+    timing: Timing
+    memory: tuple[int, int]  # peak bytes: ours, and eager mode's
+    first_call: float  # seconds
+
+
 def import_paddle() -> Any:
     threads = torch.get_num_threads()
     with mock.patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):  # else the import sets it to 1

@@ -13,10 +13,9 @@ from torch_geometric import nn as pyg
 
 from benchmarks.agreement import Run, agree
 from benchmarks.case import ids
-from benchmarks.measure import OURS, peak_memory, race
+from benchmarks.measure import OURS, Step, Timing, peak_memory, race
 
 WIDTH, CLASSES, MOLECULES = 64, 16, 32
-HEADER = ["model", "data", "step", "peer's time over ours", "peak MB: ours / eager", "first call"]
 
 
 def perceptron() -> nn.Module:
@@ -82,8 +81,8 @@ def step(model: nn.Module, function: Any, batches: list[tuple[Any, ...]]) -> Run
 
 
 def measure(
-    name: str, batches: list[Any], device: str, seconds: float, inductor: bool
-) -> list[str]:
+    name: str, data: str, batches: list[Any], device: str, seconds: float, inductor: bool
+) -> Step:
     torch.compiler.reset()
     model = Model(LAYERS[name]()).to(device)
     functions = {"eager": model, OURS: torch.compile(model, backend="paddle_ops")}
@@ -97,22 +96,16 @@ def measure(
     runs = {label: step(model, function, batches) for label, function in functions.items()}
     for run in [*runs.values()] * len(batches):  # new sizes compile once more
         run()
-    peaks = [peak_memory(runs[label], device) / 1e6 for label in (OURS, "eager")]
+    peaks = peak_memory(runs[OURS], device), peak_memory(runs["eager"], device)
     times = race(runs, device, seconds)
     ours = times.pop(OURS)
     fastest = min(times, key=times.__getitem__)
-    return [
-        f"{ours * 1e3:.3g} ms",
-        f"**{times[fastest] / ours:.2f}** {fastest}",
-        "{:.3g} / {:.3g}".format(*peaks),
-        f"{first_call:.1f} s",
-    ]
+    return Step(name, data, Timing(ours, times[fastest], fastest), peaks, first_call)
 
 
 def compare(
     pattern: str, seed: int, scale: int, device: str, seconds: float, inductor: bool
-) -> Iterator[list[str]]:
-    """The rows of a table with HEADER."""
+) -> Iterator[Step]:
     for is_large in (True, False):
         torch.manual_seed(seed)
         with torch.device(device):
@@ -121,4 +114,4 @@ def compare(
         data = data if is_large else f"{MOLECULES} molecules"
         for name in LAYERS:
             if re.search(pattern, f"models {name} {data}"):
-                yield [name, data, *measure(name, batches, device, 8 * seconds, inductor)]
+                yield measure(name, data, batches, device, 8 * seconds, inductor)

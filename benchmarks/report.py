@@ -1,10 +1,10 @@
-"""Turns results into tables, and into rows of a data file."""
+"""Turns results into tables, a data file and a chart."""
 
 import csv
 from pathlib import Path
 from statistics import geometric_mean
 
-from benchmarks.measure import PASSES, Result
+from benchmarks.measure import PASSES, Result, Step, Timing
 
 LARGE, SMALL = 100_000, 1000
 TITLES = {"forward": "forward", "backward": "forward + backward", "penalty": "gradient penalty"}
@@ -80,18 +80,52 @@ def worst(results: list[Result], bandwidth: float, count: int = 10) -> str:
     )
 
 
-def write_rows(results: list[Result], bandwidth: float, path: Path) -> None:
-    """A row for each pass of each case."""
+STEP_HEADER = ["model", "data", "step", "ratio", "peak MB: ours / eager", "first call"]
+
+
+def step_line(step: Step) -> list[str]:
+    t, peaks = step.timing, " / ".join(f"{peak / 1e6:.4g}" for peak in step.memory)
+    times = f"{t.ours * 1e3:.3g} ms", f"**{t.ratio:.2f}** {t.peer_name}"
+    return [step.model, step.data, *times, peaks, f"{step.first_call:.1f} s"]
+
+
+def write_rows(results: list[Result], steps: list[Step], bandwidth: float, path: Path) -> None:
+    """A row for each pass of each case, and for each model."""
+
+    def times(t: Timing) -> list[str]:
+        return [f"{t.ours * 1e3:.4g}", f"{t.peer * 1e3:.4g}", t.peer_name, f"{t.ratio:.2f}"]
+
+    header = "family case elements pass ours_ms peer_ms peer ratio share_of_copy_bandwidth"
+    rows: list[list[object]] = [[*header.split(), "ours_peak_bytes", "peer_peak_bytes"]]
+    for result in results:
+        case = result.case
+        for which, t in result.timings.items():
+            share = f"{result.traffic / t.ours / bandwidth:.2f}" if which == "forward" else ""
+            peaks = (which == "backward" and result.memory) or ("", "")
+            rows.append([case.family, case.name, case.elements, which, *times(t), share, *peaks])
+    rows += [
+        ["models", f"{s.model} on {s.data}", "", "step", *times(s.timing), "", *s.memory]
+        for s in steps
+    ]
     with path.open("w", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        header = "family case elements pass ours_ms peer_ms peer ratio share_of_copy_bandwidth"
-        writer.writerow([*header.split(), "ours_peak_bytes", "peer_peak_bytes"])
-        for result in results:
-            case = result.case
-            for which, t in result.timings.items():
-                share = f"{result.traffic / t.ours / bandwidth:.2f}" if which == "forward" else ""
-                peaks = (which == "backward" and result.memory) or ("", "")
-                times = f"{t.ours * 1e3:.4g}", f"{t.peer * 1e3:.4g}", t.peer_name, f"{t.ratio:.2f}"
-                writer.writerow(
-                    [case.family, case.name, case.elements, which, *times, share, *peaks]
-                )
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def chart(steps: list[Step], path: Path) -> None:
+    from matplotlib import pyplot as plt
+
+    kinds = list(dict.fromkeys(step.data for step in steps))
+    figure, axis = plt.subplots(figsize=(8, 3), layout="constrained")
+    for k, data in enumerate(kinds):
+        some = [step for step in steps if step.data == data]
+        places = [m + 0.4 * k - 0.2 * (len(kinds) - 1) for m in range(len(some))]
+        bars = axis.bar(places, [step.timing.ratio for step in some], 0.38, label=data)
+        axis.bar_label(bars, fmt="{:.1f}x")
+        if k == 0:
+            axis.set_xticks(range(len(some)), [step.model for step in some])
+    axis.axhline(1, color="grey", linewidth=0.8, zorder=0)
+    axis.margins(y=0.25)
+    axis.set_title("Training step: speed-up over the faster of eager mode and Inductor")
+    axis.spines[["top", "right"]].set_visible(False)
+    axis.legend(frameon=False, loc="upper left", ncols=2)
+    figure.savefig(path, dpi=100)

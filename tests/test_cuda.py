@@ -62,53 +62,6 @@ def test_reduce_overhead(edges):
     assert not counters["inductor"]["cudagraph_skips"]
 
 
-def launches(call):
-    """The names of the kernels, copies and memsets."""
-    call()
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        call()
-        torch.cuda.synchronize()
-    return [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
-
-
-def test_a_small_call_is_one_launch_or_two_with_its_zeros():
-    x, values = torch.randn(20, 8, device="cuda"), torch.randn(100, 8, device="cuda")
-    src, dst = torch.randint(20, [2, 100], device="cuda")
-    graph = geometric.Graph(src, dst, 20)
-    for expected, call in [
-        (1, lambda: paddle_ops.index_select(x, src)),
-        (1, lambda: paddle_ops.maximum(x, x)),
-        (1, lambda: paddle_ops.sum(values, 0)),
-        (1, lambda: paddle_ops.mean(values)),
-        (1, lambda: graph.send_u_recv(x, "max")),
-        (1, lambda: graph.send_ue_recv(x, values, "mul")),
-        (2, lambda: paddle_ops.index_add(x, dst, 0, values)),
-        (2, lambda: paddle_ops.put_along_axis(x, dst[:, None], values, 0, "amax")),
-        (2, lambda: geometric.segment_sum(values, dst, out_size=20)),
-        (2, lambda: geometric.send_ue_recv(x, values, src, dst, "mul")),
-    ]:
-        assert len(launches(call)) == expected
-
-
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-def test_ids_are_sorted_once_for_forward_and_backward(dtype):
-    x = torch.randn(30_000, 64, dtype=dtype, device="cuda", requires_grad=True)
-    rows = torch.randn(300_000, 64, dtype=dtype, device="cuda", requires_grad=True)
-    src, dst = torch.randint(len(x), [2, len(rows)], device="cuda")
-    graph = geometric.Graph(src, dst, len(x))
-    for most, call in [
-        (1, lambda: geometric.segment_softmax(rows, dst, out_size=len(x))),
-        (1, lambda: geometric.segment_max(rows, dst, out_size=len(x))),
-        (1, lambda: paddle_ops.put_along_axis(x, dst[:, None], rows, 0, "mean")),
-        (2, lambda: geometric.send_ue_recv(x, rows, src, dst, "mul", "max")),  # one for each end
-        (0, lambda: graph.send_ue_recv(x, rows, "mul", "max")),
-        (0, lambda: geometric.segment_softmax(rows, graph.dst)),
-    ]:
-        names = launches(lambda call=call: call().sum().backward())
-        assert any("paddle_ops" in name for name in names)
-        assert sum("MakePairs" in name for name in names) <= most
-
-
 def test_out_of_memory_has_torchs_type():
     x, index = torch.zeros(1, 2**20, device="cuda"), torch.zeros(2**20, device="cuda").long()
     with pytest.raises(torch.OutOfMemoryError):

@@ -35,9 +35,7 @@ class Dense(Maker):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
-@pytest.mark.parametrize(
-    "shape", [[70001], [130, 516], [131, 517], [3, 4100, 4], [17001, 3]], ids=str
-)
+@pytest.mark.parametrize("shape", [[65537], [33, 516], [35, 517], [3, 1100, 4], [9001, 3]], ids=str)
 def test_dense(shape, dtype, check):
     m = Dense()
     x = m.data(shape, dtype)
@@ -52,7 +50,7 @@ def test_dense(shape, dtype, check):
 @pytest.mark.parametrize("width", WIDTHS)
 def test_through_an_index(width, reduce, check):
     m = Dense()
-    for count, size in ((7, 5), (9, 300), (70_000 // width, 50)):
+    for count, size in ((3, 2), (2, 13), (min(30_000 // width, 5000), 20)):
         arr, values = (m.data([rows, width], torch.float32, reduce) for rows in (size, count))
         ids = m.skewed(count * width, size).view(count, width)
         for index in (ids, ids[:, :1], ids[:, :1].sort(0).values):
@@ -63,9 +61,9 @@ def test_through_an_index(width, reduce, check):
 @pytest.mark.parametrize("width", WIDTHS)
 def test_sorted_groups(width, prepared, check):
     m = Dense()
-    edges = 140_000 // width
+    edges = 70_000 // width
     options = {"prepared": True, "padding_id": 4} if prepared else {}
-    for nodes in (3, edges // 10):
+    for nodes in (3, edges // 10 + 3):
         options["out_size"] = nodes + 2
         src, dst = m.skewed(edges, nodes + 2), m.skewed(edges, nodes + 2)
         x, weights = m.data([nodes + 2, width], torch.float32), m.data([edges, 1], torch.float32)

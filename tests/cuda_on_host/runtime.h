@@ -20,6 +20,11 @@
 #define UNROLLED
 #define ROLLED
 
+// Launches and sorts so far, which tests read.
+extern "C" {
+[[gnu::visibility("default"), gnu::used]] inline int64_t host_counters[2];
+}
+
 namespace paddle_ops::cuda {
 
 constexpr int kThreads = 256, kWarp = 32;
@@ -65,6 +70,7 @@ void launch(const Kernel& kernel, int64_t blocks, int64_t shared_bytes = 0) {
   if (blocks < 1 || blocks > INT32_MAX || shared_bytes > 48 * 1024) {
     throw std::runtime_error("CUDA would refuse this launch");
   }
+  ++host_counters[0];
   in_any_order(blocks, [&](uint32_t number) {
     std::vector<char> shared(shared_bytes, 0x55);
     kernel(Block{number, shared.data()});
@@ -99,6 +105,7 @@ T* in_global_memory(T* pointer) {
 // Like CUB, it ends in either buffer and may leave anything in the other.
 template <class Word>
 int sort_pairs(std::array<Word*, 2> keys, std::array<Word*, 2> values, int64_t count, int bits) {
+  ++host_counters[1];
   std::vector<std::pair<Word, Word>> pairs(count);
   for (int64_t i = 0; i < count; ++i) pairs[i] = {keys[0][i], values[0][i]};
   std::ranges::stable_sort(pairs, {},
