@@ -216,9 +216,11 @@ def test_a_plan_takes_at_most_16_bytes_an_edge():
     assert sum(t.nbytes for t in leaves) <= 2 * 16 * 10_000
 
 
-def test_a_plan_is_handed_to_the_derivatives():
-    src, dst = torch.randint(100, (2, 5000))
-    x = torch.randn(100, 32, requires_grad=True)
+def test_a_plan_is_handed_to_the_derivatives(device, uses_atomics):
+    if uses_atomics:
+        pytest.skip("so few messages are not sorted")
+    src, dst = torch.randint(100, (2, 5000), device=device)
+    x = torch.randn(100, 32, device=device, requires_grad=True)
     result = G.send_u_recv(x, src, dst, "mean")
     assert any(t is not None and t.dtype == torch.int32 for t in result.grad_fn.saved_tensors)
     assert_equal(bits(result.detach()), bits(G.send_u_recv(x.detach(), src, dst, "mean")))

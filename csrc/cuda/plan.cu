@@ -156,8 +156,10 @@ Folding::Folding(const Nest& nest, const Order& order)
   constexpr int64_t kMembersForASeat = 4, kShortRun = 64, kLongRun = 256;
   const int64_t lanes = ceil_div(row, kPack);
   seats = std::min(bit_floor(count / groups / kMembersForASeat), bit_floor(kWarp / lanes));
-  const int64_t chunk =
-      seats * std::clamp(bit_floor(count * lanes / kBusyThreads), kShortRun, kLongRun);
+  // Short chunks keep a hub from outlasting the rest. A small call does better without a join.
+  const int64_t run =
+      count <= seats * kLongRun ? kLongRun : bit_floor(count * lanes / kBusyThreads);
+  const int64_t chunk = seats * std::clamp(run, kShortRun, kLongRun);
   chunk_bits = std::countr_zero(uint64_t(chunk));
   chunks = count > chunk ? ceil_div(count, chunk) : 0;
 
