@@ -149,7 +149,8 @@ def main() -> None:
         return
     deadline, bandwidth = time.monotonic() + options.limit, copy_bandwidth(options.device)
     results, failures = time_operators(options, bandwidth, deadline)
-    steps = [] if options.sweep else time_models(options, deadline)
+    is_over = options.sweep or time.monotonic() > deadline
+    steps = [] if is_over else time_models(options, deadline)
     if options.write:
         report.write_rows(results, steps, bandwidth, options.write)
     if options.chart:

@@ -29,7 +29,10 @@ def agree(result: Any, expected: Any) -> bool:
     tolerance = (
         1e-2 if 2 in (result.itemsize, expected.itemsize) else 1e-4
     ) * expected.abs().nan_to_num(0, 0, 0).max()
-    return torch.allclose(exact(result), exact(expected), 0, tolerance.item(), equal_nan=True)
+    residue = 1e-12  # what a peer's terms leave where they should cancel to 0
+    return torch.allclose(
+        exact(result), exact(expected), 0, tolerance.item() + residue, equal_nan=True
+    )
 
 
 def outcome(run: Run) -> Any:
