@@ -63,28 +63,14 @@ using Min = Extreme<A, false>;
 // each addition errs by at most 2^-24 of that. Longer sums accumulate in float64.
 constexpr int64_t kShortSum = 1024;
 
-// Combiners in float64 for a result that is narrower. A back end may fold runs of up to kRun terms
-// with `Narrow`, if it does a run again wherever that leaves float32's range.
-template <class C>
-concept Narrowable = requires { typename C::Narrow; };
+// A sum in float64 for a result that is narrower. A back end may add runs of up to kShortSum terms
+// in float32, if it does a run again wherever that overflows. Products have no such short cut: the
+// rounding errors of factors near 1 do not cancel.
+struct AddNarrow : Add<double> {};
 
-struct AddNarrow : Add<double> {
-  using Narrow = Add<float>;
-  static constexpr int64_t kRun = kShortSum;
-  static constexpr bool kUnderflows = false;
-};
-
-struct MulNarrow : Mul<double> {
-  using Narrow = Mul<float>;
-  static constexpr int64_t kRun = 32;  // so few ordinary numbers seldom underflow
-  static constexpr bool kUnderflows = true;
-};
-
-// The combiners along axes whose result is a T.
+// The sum along axes whose result is a T.
 template <class T>
 using AddFor = std::conditional_t<std::is_same_v<Arithmetic<T>, float>, AddNarrow, Add<Wide<T>>>;
-template <class T>
-using MulFor = std::conditional_t<std::is_same_v<Arithmetic<T>, float>, MulNarrow, Mul<Wide<T>>>;
 
 // Holds the sum of any number of T's without overflow.
 template <class T>

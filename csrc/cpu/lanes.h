@@ -55,6 +55,8 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
   using Acc = typename C::Acc;
   using F = Fold<C, Term>;
   using Base = Loops<F>;
+  using Narrow = Add<float>;
+  static constexpr bool kHasRuns = std::is_same_v<C, AddNarrow>;
   static constexpr int kNarrowest = std::min({sizeof(Acc), sizeof(Rest)...});
   // A row ends in about one vector of lanes. A long one starts in enough to hide their latency.
   static constexpr int kFewestLanes = 8;
@@ -93,11 +95,10 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
 
   // Folds each column into one accumulator.
   static void into_row(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
-    if constexpr (Narrowable<C>) {
+    if constexpr (kHasRuns) {
       constexpr int64_t kMostCols = 2048;
-      using Narrow = typename C::Narrow;
-      for (int64_t start = 0; start < rows; start += C::kRun) {
-        const int64_t count = std::min(C::kRun, rows - start);
+      for (int64_t start = 0; start < rows; start += kShortSum) {
+        const int64_t count = std::min(kShortSum, rows - start);
         alignas(64) float run[kMostCols];
         Patch batch[] = {{reinterpret_cast<char*>(run), 0, 4}, patches[I + 1].from_row(start)...};
         const auto narrowly = [&] {
@@ -218,17 +219,17 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
   template <class Run>
   static bool stays_in_float32(const Run& run) {
     static_assert(std::is_empty_v<Term>, "both folds are given the same formula");
-    return !(flags_raised_by(run) & (FE_OVERFLOW | (C::kUnderflows ? FE_UNDERFLOW : 0)));
+    return !(flags_raised_by(run) & FE_OVERFLOW);
   }
 
   // `into_lanes` in float32, which is twice as fast, and then into half as many of float64. Returns
   // whether that was possible.
   static bool into_narrow_lanes(Acc* parts, const Patch* patches, int64_t rows, int64_t cols) {
-    if constexpr (Narrowable<C>) {
-      using Narrow = Folds<typename C::Narrow, Term>;
-      static_assert(Narrow::kLanes == kLanes);
+    if constexpr (kHasRuns) {
+      using Runs = Folds<Narrow, Term>;
+      static_assert(Runs::kLanes == kLanes);
       alignas(64) float lanes[kParts];
-      if (!stays_in_float32([&] { Narrow::into_lanes({}, lanes, patches, rows, cols); }))
+      if (!stays_in_float32([&] { Runs::into_lanes({}, lanes, patches, rows, cols); }))
         return false;
       for (int64_t r = 0; r < rows; ++r) {
         Base::template along_fixed<kLanes / 2>(
@@ -236,7 +237,7 @@ struct Folds<C, Term, Parameters<Rest...>, std::index_sequence<I...>> {
             lanes + r * kLanes, lanes + r * kLanes + kLanes / 2);
       }
     }
-    return Narrowable<C>;
+    return kHasRuns;
   }
 };
 

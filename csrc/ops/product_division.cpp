@@ -113,7 +113,7 @@ bool by_division(ScalarType dtype, const Factors& factors, const Groups& groups,
         const Buffer zeros = folded<Add<int32_t>>(groups, IsZero<T>{}, factors.values);
         if (!factors.dx.empty() && !is_within(zeros, 0)) return;
         const auto attempt = [&] {
-          const Buffer product = folded<MulFor<T>>(groups, UnlessZero<T>{}, factors.values);
+          const Buffer product = folded<Mul<double>>(groups, UnlessZero<T>{}, factors.values);
           is_done = is_finite<double>(product) && f.template operator()<T>(product, zeros);
         };
         is_done = stays_in_range(attempt, /*may_underflow=*/sizeof(T) == 4) && is_done;

@@ -112,9 +112,7 @@ void multiply(const Array& out, const Array& x) {
   if constexpr (is_integer<T>) {
     reduce_to<Mul<int64_t>, int64_t>(Itself<T>{}, {out, x});
   } else {
-    in_enough_range<T, Wide<T>>([&]<class A>() {
-      reduce_to<std::conditional_t<is_unbounded<A>, Mul<A>, MulFor<T>>, T>(Itself<T>{}, {out, x});
-    });
+    in_enough_range<T, Wide<T>>([&]<class A>() { reduce_to<Mul<A>, T>(Itself<T>{}, {out, x}); });
   }
 }
 
