@@ -22,7 +22,7 @@ from paddle_ops.indexing import (
 )
 from paddle_ops.reduction import all, amax, amin, any, max, mean, min, prod, sum
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "all",
     "amax",

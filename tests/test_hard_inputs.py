@@ -33,6 +33,26 @@ def test_product_in_forward_mode_where_the_array_moves_too(tensor):
     assert_equal(jacrev(jacrev(function))(tensor([2, 3])), [[36, 12], [12, 0]])
 
 
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_long_product_of_factors_near_one(axis, device):
+    """In float32, the rounding errors of such factors add up to 1e-4 and more."""
+    x = 1 + torch.randn(1000, 1000, device=device) / 4096
+    exact = x.double().prod() if axis is None else x.double().prod(axis)
+    assert_close(paddle_ops.prod(x, axis), exact.float(), rtol=2e-7, atol=0)
+
+
+@pytest.mark.parametrize("row", [[], [3]])
+def test_only_the_last_of_many_values_gets_a_gradient(row, tensor):
+    index = tensor([1, -1, 1] * 20 + [-3], torch.int32).view(-1, *[1] * len(row))
+    arr, values = (tensor(0).new_zeros(n, *row).requires_grad_() for n in (4, len(index)))
+    grad = tensor([5, 6, 7, 8]).view(-1, *[1] * len(row)).expand_as(arr)
+    found = torch.autograd.grad(
+        paddle_ops.put_along_axis(arr, index, values, 0), (arr, values), grad
+    )
+    for actual, expected in zip(found, ([5, 0, 7, 0], [0] * 58 + [8, 0, 6]), strict=True):
+        assert_equal(actual, tensor(expected).view(-1, *[1] * len(row)).expand_as(actual))
+
+
 def test_overwritten_value(tensor):
     assert_equal(put(tensor([4, 9]), 0, "assign"), [9])
     assert_equal(gradient(lambda v: put(v, 0, "assign"), tensor([4, 9])), [0, 1])

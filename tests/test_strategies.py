@@ -22,6 +22,7 @@ FORCED = [
     ("add", BF16, 10, 100, 3, False, "named cells, narrow"),
     ("mean", I32, 10, 100, 3, False, "named cells, wide"),
     ("assign", F32, 100, 10, 3, False, "last members, output"),
+    ("assign", F32, 100, 20, 3, False, "as given, output"),
     ("add", F32, 2500, 2, 33, False, "sorted groups, output"),
     ("amax", BF16, 1100, 900, 33, False, "sorted groups, output"),
     ("amin", F64, 17000, 900, 1, True, "sorted groups, output"),

@@ -5,7 +5,8 @@
 // A term of several operands may ask a back end for its quickest loops, at the cost of build time:
 // with `kIsCommon` for those over sorted groups, with `kHasWeights` too if its last operand is
 // often one value for a whole row, and with `kMeetsAnyIndex` for the other loops through an index.
-// `kIsProduct` says that it is x * y, for which there are loops over the heads of attention.
+// `kIsProduct` says that it is x * y, for which there are loops over the heads of attention. A
+// formula of one result and two inputs may have `kHasWeights` too.
 //
 // This file has the tools to inspect formulas, and those that several operators share.
 #pragma once

@@ -62,6 +62,9 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
                                         int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
+    if constexpr (requires { F::kHasWeights; }) {
+      if (rest[0].col_stride && !rest[1].col_stride) return by_weights(f, patches, rows, cols);
+    }
     const int64_t step = (... && rest[I].col_stride) ? cols : kRepeats;
     for (int64_t r = 0; r < rows; ++r) {
       first.prefetch_after(r, rows, cols * sizeof(First));
@@ -70,6 +73,16 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
         along_row(f, std::min(step, cols - c), as<First>(first.row(r)) + c,
                   as<Rest>(rest[I].row(r) + c * rest[I].col_stride)...);
       }
+    }
+  }
+
+  // The same where the second of two inputs has one value for each row, which stays in a register.
+  static void by_weights(const F f, const Patch* patches, int64_t rows, int64_t cols) {
+    for (int64_t r = 0; r < rows; ++r) {
+      First* const out = as<First>(patches[0].row(r));
+      const Element *x = as<Element>(patches[1].row(r)), weight = *as<Element>(patches[2].row(r));
+      INDEPENDENT
+      for (int64_t c = 0; c < cols; ++c) f(out[c], x[c], weight);
     }
   }
 

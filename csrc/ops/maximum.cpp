@@ -45,9 +45,16 @@ void dispatch_part(ScalarType dtype, bool largest, const F& f) {
   });
 }
 
+template <class C>
+struct Choose : Combine<C> {
+  static constexpr bool kHasWeights = true;
+};
+
 void choose(const Buffer& out, const Array& x, const Array& y, bool largest) {
+  // Loops look for one value for each row in the last operand.
+  if (!x.stride(-1) && y.stride(-1)) return choose(out, y, x, largest);
   dispatch_some(out.tensor.scalar_type(), [&]<Ordered T>() {
-    largest ? map(Combine<Max<T>>{}, {out, x, y}) : map(Combine<Min<T>>{}, {out, x, y});
+    largest ? map(Choose<Max<T>>{}, {out, x, y}) : map(Choose<Min<T>>{}, {out, x, y});
   });
 }
 

@@ -90,6 +90,7 @@ Strategy strategy_for(const Array& out, const Groups& groups, bool is_plain,
                   groups.is_sorted(),
                   groups.is_sparse() && out.sizes == groups.cells,
                   groups.shares_ids(),
+                  numel(groups.members) / numel(index.ids.sizes),
                   index.length(),
                   index.size,
                   0};

@@ -132,9 +132,8 @@ struct Transpose {
 
   void of_assign() const {
     if (!need_values) return fill_named(grad_x, grad, groups, Zero(grad.width));
-    if constexpr (!kCanLook) {
-      if (!groups.is_sparse()) return to_last_members();  // a scan would sort
-    }
+    // Where loops cannot look, a scan would sort.
+    if (mostly_loses() || (!kCanLook && !groups.is_sparse())) return to_last_members();
     copy(grad_x, grad);
     // From the back, the first member to reach a cell takes its gradient, and leaves none.
     dispatch_width(grad.width, [&]<class T>() {
@@ -142,13 +141,31 @@ struct Transpose {
     });
   }
 
+  // Whether so many members are overwritten that it pays to visit only the others.
+  bool mostly_loses() const {
+    return kCanLook && !groups.is_empty() && index.length() / 8 >= index.size;
+  }
+
   void to_last_members() const {
     const Buffer positions = positions_along(index), last = filled<int64_t>(groups.id_cells(), -1);
     accumulate<Max<int64_t>>(Itself<int64_t>{}, {through(last, index), positions});
     dispatch_width(grad.width, [&]<class T>() {
-      map(IfEqual<T>{}, {grad_values, through(grad, index), through(last, index), positions});
       map(IfEqual<T>{}, {grad_x, grad, last, Constant<int64_t>(-1)});
+      if (mostly_loses()) return to_only(last);
+      map(IfEqual<T>{}, {grad_values, through(grad, index), through(last, index), positions});
     });
+  }
+
+  // Gives these members their cells' gradients. A cell without members has -1, the very last one,
+  // and writes again what that gets anyway.
+  void to_only(const Array& last) const {
+    const Index winners{last, index.dim, index.length(), /*wrap=*/index.length()};
+    const Buffer ids = scratch(last.sizes, index.ids.width),
+                 won = scratch(groups.cells, grad.width);
+    copy(ids, through(index.ids, winners));
+    copy(won, through(grad, Index{ids, index.dim, index.size, index.wrap}));
+    copy(grad_values, Zero(grad.width));
+    assign(grad_values, winners, won);
   }
 
   template <class T>

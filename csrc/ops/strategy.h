@@ -15,6 +15,7 @@ struct Problem {
   bool is_sorted;
   bool is_sparse;  // see Groups, and `out` has all the cells
   bool shares_ids;
+  int64_t row;           // the elements that each id stands for
   int64_t length, size;  // of the index, and of the axis that it points into
   int64_t longest_sum;   // a bound on the additions that a term goes through, for a floating sum
 };
@@ -65,9 +66,10 @@ inline Accumulator choose_accumulator(const Problem& p) {
 }
 
 inline Strategy choose_strategy(const Problem& p) {
-  constexpr int64_t kMembersToSkip = 2;  // for each cell; then most rows would be overwritten
+  // With so many members for each cell, the rows that would be overwritten outweigh a second pass.
+  const int64_t members_to_skip = std::max<int64_t>(32 / p.row, 2);
   const Accumulator accumulator = choose_accumulator(p);
-  if (p.reduce == Reduce::kAssign && p.shares_ids && p.length >= kMembersToSkip * p.size) {
+  if (p.reduce == Reduce::kAssign && p.shares_ids && p.length / members_to_skip >= p.size) {
     return {Visit::kLastMembers, accumulator};
   }
   if (p.is_sorted) return {Visit::kSortedGroups, accumulator};
