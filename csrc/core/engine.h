@@ -77,7 +77,7 @@ bool ascends(const Index& index);
 void sort(const Sorted& out, const Index& index, const Array* others, const Array* padding);
 
 // Whether sorting a line of ids, each of which stands for a row this long, is the quicker way.
-// `gathers` says that the members are read through another index, and so out of order anyway.
+// `gathers` says that the members are mostly read through another index, so out of order anyway.
 bool sorting_pays(const Index& index, int64_t row, bool gathers);
 
 // A bound on the additions that one term goes through in `accumulate` over this many members. It

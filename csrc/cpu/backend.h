@@ -43,11 +43,24 @@ template <class C, class Term, class Result = ResultOf<Term>>
 using StoredTerm =
     std::conditional_t<sizeof(Result) < sizeof(typename C::Acc), Result, typename C::Acc>;
 
+// The commonest messages get loops of their own over short rows, where staging would cost as much.
+template <class Term>
+concept CommonMessage = requires { Term::kHasWeights; } && std::is_floating_point_v<ResultOf<Term>>;
+
+template <class F>
+constexpr bool stores_common_message = false;
+template <class T, CommonMessage Term>
+constexpr bool stores_common_message<Store<T, Term>> = true;
+
 }  // namespace cpu
 
 template <class F>
 void map(const F& formula, Operands operands) {
-  const cpu::Loop loop = cpu::loop_of(formula);
+  cpu::Loop loop = cpu::loop_of(formula);
+  if constexpr (cpu::stores_common_message<F>) {
+    loop.run = cpu::Loops<F>::by_any_rows;
+    loop.takes_short_rows = true;
+  }
   cpu::run_map(&loop, operands);
 }
 
@@ -64,7 +77,8 @@ void accumulate(const Term& term, Operands operands) {
   if constexpr (std::is_same_v<Term, Itself<T>>) {
     cpu::run_accumulate({cpu::PlainFolds<C, T>::unsorted()}, combiner, operands);
   } else if constexpr (ParametersOf<Term>::kCount == 1 ||
-                       (cpu::Loops<F>::kTuned && requires { Term::kMeetsAnyIndex; })) {
+                       (cpu::Loops<F>::kTuned && requires { Term::kMeetsAnyIndex; }) ||
+                       (cpu::CommonMessage<Term> && std::is_same_v<C, Add<typename C::Acc>>)) {
     cpu::run_accumulate({cpu::loop_of(F{term}, cpu::Loops<F>::indexed)}, combiner, operands);
   } else {
     cpu::run_accumulate(

@@ -17,6 +17,7 @@ struct Loop {
   void (*run)(const void* formula, const Patch* patches, int64_t rows, int64_t cols);
   const void* formula;
   int written;
+  bool takes_short_rows = false;
 
   void operator()(const Patch* patches, int64_t rows, int64_t cols) const {
     run(formula, patches, rows, cols);
@@ -88,26 +89,43 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
 
   // Short rows, in loops of fixed widths from kCols down, starting at column `c`.
   template <int kCols>
-  static void by_fixed_widths(const F f, const Patch* patches, int64_t rows, int64_t cols,
+  static void by_fixed_widths(const F f, const RowStarts* starts, int64_t rows, int64_t cols,
                               int64_t c) {
-    const Patch first = patches[0], rest[] = {patches[I + 1]...};
+    const auto fetch = [](const char* row, int64_t bytes) {
+      __builtin_prefetch(row);
+      if (kCols >= 8) __builtin_prefetch(row + bytes - 1);
+    };
     for (; cols - c >= kCols; c += kCols) {
       for (int64_t r = 0; r < rows; ++r) {
         if (c == 0) {
-          first.prefetch_after(r, rows, 1);
-          (rest[I].prefetch_after(r, rows, 1), ...);
-          if (!rest[0].ids) prefetch(rest[0].row(r + 128), 1);
+          fetch(starts[0].at[r + RowStarts::kAhead], cols * sizeof(First));
+          (fetch(starts[I + 1].at[r + RowStarts::kAhead], cols * sizeof(Rest)), ...);
         }
-        First* const cells = as<First>(first.row(r)) + c;
+        First* const cells = as<First>(starts[0].at[r]) + c;
         if constexpr (kCols == 3) {
-          for (int k = 0; k < 3; ++k) f(cells[k], as<Rest>(rest[I].row(r))[c + k]...);
+          [&](auto*... rest) {
+            for (int k = 0; k < 3; ++k) f(cells[k], rest[k]...);
+          }(as<Rest>(starts[I + 1].at[r]) + c...);
         } else {
-          along_fixed<kCols>(f, cells, as<Rest>(rest[I].row(r)) + c...);
+          along_fixed<kCols>(f, cells, as<Rest>(starts[I + 1].at[r]) + c...);
         }
       }
     }
     if constexpr (kCols > 1) {
-      if (c < cols) by_fixed_widths<kCols == 4 ? 3 : kCols / 2>(f, patches, rows, cols, c);
+      if (c < cols) by_fixed_widths<kCols == 4 ? 3 : kCols / 2>(f, starts, rows, cols, c);
+    }
+  }
+
+  // As `by_rows`, but quick on short rows too.
+  static void by_any_rows(const void* formula, const Patch* patches, int64_t rows, int64_t cols) {
+    if (!kTuned || cols >= kShortRow) return by_rows(formula, patches, rows, cols);
+    if constexpr (kTuned) {
+      RowStarts starts[1 + sizeof...(Rest)];
+      for (int64_t r = 0; r < rows; r += RowStarts::kRows) {
+        for (size_t k = 0; k < std::size(starts); ++k) starts[k].find(patches[k], r, rows);
+        by_fixed_widths<16>(*static_cast<const F*>(formula), starts,
+                            std::min(RowStarts::kRows, rows - r), cols, 0);
+      }
     }
   }
 
@@ -119,10 +137,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
                               Typed<std::remove_reference_t<Rest>>{patches[I + 1]}...);
       return;
     }
-    if constexpr (kTuned) {
-      if (cols < kShortRow) return by_fixed_widths<16>(f, patches, rows, cols, 0);
-    }
-    by_rows(formula, patches, rows, cols);
+    by_any_rows(formula, patches, rows, cols);
   }
 };
 

@@ -40,6 +40,13 @@ bool joins_cheaply(const Grid& grid) {
   return some_broadcast && cols.size * grid.slot[0].width <= 1024;
 }
 
+// Whether short rows are best read where ids find them. The shortest are quicker to stage.
+bool gathers_directly(const Grid& grid) {
+  bool suits = grid.slots > grid.operands && grid.dims[0].size > 8;
+  for (int k = 0; k < grid.operands; ++k) suits &= grid.has_contiguous_rows(k);
+  return suits;
+}
+
 // Returns whether a block's rows are to be staged end to end, to run as one long row.
 bool choose_blocks(Grid& grid, const Loop* loop) {
   grid.avoid_tiny_blocks();
@@ -51,6 +58,10 @@ bool choose_blocks(Grid& grid, const Loop* loop) {
     return grid.cols < kShortRow;
   }
   const bool is_short = grid.dims[0].size < kShortRow;
+  if (loop && loop->takes_short_rows && is_short && gathers_directly(grid)) {
+    grid.cut(kDirectBlock, kShortRow);
+    return false;
+  }
   if (loop && !is_short && joins_cheaply(grid)) {
     grid.cut(kBufferElements, kBufferElements);
     return true;

@@ -187,6 +187,17 @@ void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
 
 }  // namespace
 
+void RowStarts::find(const Patch& patch, int64_t first, int64_t rows) {
+  const Patch rest = patch.from_row(first);
+  const int64_t count = std::min(rows - first, kRows + kAhead);
+  if (rest.ids) {
+    for (int64_t r = 0; r < count; ++r) at[r] = rest.row(r);
+  } else {
+    for (int64_t r = 0; r < count; ++r) at[r] = rest.data + r * rest.row_stride;
+  }
+  std::fill(at + count, at + std::min(count, kRows) + kAhead, rest.data);
+}
+
 void copy_patch(Patch to, Patch from, int64_t rows, int64_t cols, int64_t width) {
   if (to.is_dense(rows, cols, width) && from.is_dense(rows, cols, width)) {
     return void(std::memcpy(to.data, from.data, rows * cols * width));

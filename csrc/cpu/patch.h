@@ -58,6 +58,16 @@ struct Patch {
   }
 };
 
+// Where some rows of a patch start. A vector loop finds them for less than a loop over the rows
+// can.
+struct RowStarts {
+  static constexpr int64_t kRows = 256, kAhead = 48;  // the latter only to be prefetched
+  char* at[kRows + kAhead];
+
+  // From row `first` on, of `rows` in all.
+  void find(const Patch& patch, int64_t first, int64_t rows);
+};
+
 template <class T>
 struct Typed : Patch {
   INLINE T* at(int64_t r, int64_t c) const {

@@ -156,7 +156,7 @@ bool Groups::may_sort() const {
          index.ids.stride(index.dim) != 0;
 }
 
-void Groups::sort_if_it_pays(const Index* other, bool by_position) {
+void Groups::sort_if_it_pays(const Index* other, int64_t by_position) {
   if (!may_sort() || (other && !(other->is_line() && other->length() == index.length()))) return;
   // Below this, finding the groups of ids that ascend saves less than it costs.
   constexpr int64_t kFewElements = 1 << 14;
@@ -164,7 +164,7 @@ void Groups::sort_if_it_pays(const Index* other, bool by_position) {
   constexpr int64_t kShortGroup = 16;
   const bool is_short = row() == 1 && index.length() / kShortGroup < index.size;
   const bool in_order = numel(members) >= kFewElements && !is_short && ascends(index);
-  if (!in_order && !wants_sort(other)) return;
+  if (!in_order && !wants_sort(other && by_position < numel(members))) return;
   // Placing a second array costs more than reading the other ids through the order.
   const bool others = !in_order && other && !by_position, order = !in_order && !others;
   const int64_t length = index.length();

@@ -40,8 +40,8 @@ class Groups {
   // Takes the order from a plan, which is a result of the operator `sort_ids`.
   void adopt(const MaybeTensor& plan);
   // Sorts the ids if there is no order yet and that pays. `other` is an index through which the
-  // members will be read, and `by_position` says whether any will be read without one.
-  void sort_if_it_pays(const Index* other = nullptr, bool by_position = true);
+  // members will be read, and `by_position` is the most elements of an array that is read without.
+  void sort_if_it_pays(const Index* other = nullptr, int64_t by_position = 0);
   bool is_sorted() const { return sorted_.has_value(); }
   // Whether `sort_if_it_pays` would move members.
   bool wants_sort(bool gathers) const { return may_sort() && sorting_pays(index, row(), gathers); }

@@ -139,9 +139,10 @@ Edges::Edges(Buffer result, std::vector<const Side*> sides, const MaybeTensor& o
   if (!groups) return;
 
   const Index* other = nullptr;
-  bool by_position = false, has_third = false;
+  int64_t by_position = 0;
+  bool has_third = false;
   for (const Side* side : sides_) {
-    by_position |= !side->index;
+    if (!side->index) by_position = std::max(by_position, numel(side->array.sizes));
     if (!side->index || side->index->names_the_same(groups->index)) continue;
     has_third |= other && !side->index->names_the_same(*other);
     other = &*side->index;

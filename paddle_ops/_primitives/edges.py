@@ -94,7 +94,9 @@ class Edges(NamedTuple):
         if self.ids.get(EDGE) is not None and all(i is not None for i in self.ids.values()):
             return self.plans  # a plan goes with one more index at most
         data = (x,) if y is None else (x, y)
-        gathers = sum(i is not None for i in self.ids.values()) > 1
+        members = resized(shape, self.axis, index.numel())
+        streams = any(list(t.shape) == members for t in data)
+        gathers = not streams and sum(i is not None for i in self.ids.values()) > 1
         plan = plan_for_derivatives(index, shape, self.axis, *data, gathers=gathers)
         return {**self.plans, end: plan}
 
