@@ -1,6 +1,7 @@
 """Times one case: every contender, in three passes."""
 
 import itertools
+import logging
 import os
 import statistics
 import time
@@ -54,6 +55,7 @@ def import_paddle() -> Any:
         import paddle
     paddle.base.core.set_num_threads(threads)
     torch.set_num_threads(threads)
+    logging.getLogger().setLevel(logging.WARNING)  # which the import lowers too
     return paddle
 
 

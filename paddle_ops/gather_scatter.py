@@ -129,16 +129,7 @@ def _flattened(index: Tensor, shape: Shape) -> tuple[Tensor, list[int]]:
     rows = [math.prod(shape[:depth]), *shape[depth:]]
     if depth < 2:
         return index.select(-1, 0).reshape(count) if depth else index.new_zeros(count), rows
-    ids = None
-    for axis in range(depth):
-        # Looking its offset up checks each coordinate against its own axis.
-        step = math.prod(shape[axis + 1 : depth])
-        offsets = (index.new_ones(shape[axis], dtype=torch.int64).cumsum(0) - 1) * step
-        line = index.select(-1, axis).reshape(count)
-        part = operators.gather(offsets.reshape([1] * axis + [shape[axis]]), line, axis)
-        ids = part if ids is None else ids + part
-    assert ids is not None
-    return ids.reshape(count), rows
+    return operators.ravel(index, list(shape[:depth])).reshape(count), rows
 
 
 @public

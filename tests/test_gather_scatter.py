@@ -42,6 +42,15 @@ def test_a_coordinate_is_checked_against_its_own_axis(point, message):
             call()
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_many_points(dtype):
+    x, points = torch.randn(7, 5, 9), torch.randint(-5, 5, [3, 70_001, 3], dtype=dtype)
+    assert_equal(paddle_ops.gather_nd(x, points), x[points.unbind(-1)])
+    points[2, -1, 1] = 5  # whose position in the flat array is in range
+    with pytest.raises(IndexError, match=r"index 5 .* axis 1 of size 5"):
+        paddle_ops.gather_nd(x, points)
+
+
 @pytest.mark.parametrize(
     ("error", "message", "call"),
     [

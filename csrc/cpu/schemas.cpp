@@ -36,6 +36,7 @@ STABLE_TORCH_LIBRARY(paddle_ops, m) {
 
   define_with_into("gather", "Tensor x, Tensor index, int axis" + plan);
   define("gather_vjp", "Tensor grad, Tensor index, int axis, SymInt[] shape" + plan);
+  define("ravel", "Tensor points, SymInt[] sizes");
 
   // `signed_ids` lets ids count from the end, and `floor` rounds an integer mean down.
   define_with_into("scatter",

@@ -27,7 +27,7 @@ def vmap(operator: Operator, info: Any, dims: Sequence[int | None], *args: Any) 
     call, size = operator.Call(*args), info.batch_size
     dim_of = dict(zip(operator.names, dims, strict=False))
     for name, dim in dim_of.items():
-        if dim is not None and operator.roles[name] == CONSTANT:
+        if isinstance(dim, int) and operator.roles[name] == CONSTANT:
             raise ValueError(f"{operator.name}: vmap takes no batch of {name}; use plain ids")
     arrays = arrays_of(operator.roles, call)
     ranks = {name: t.dim() - (dim_of[name] is not None) for name, t in arrays.items()}

@@ -67,6 +67,14 @@ def gather(x: Tensor, index: Tensor, axis: int, plan: Any = None, signed: bool =
 
 
 @form
+def ravel(points: Tensor, sizes: Shape) -> Tensor:
+    total = points.new_zeros((), dtype=torch.int64)
+    for size, ids in zip(sizes, points.unbind(-1), strict=True):
+        total = total * size + positions(ids, 0, size, ids.shape, signed=True)
+    return total
+
+
+@form
 def scatter(
     x: Tensor,
     index: Tensor,

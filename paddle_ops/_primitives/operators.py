@@ -48,6 +48,7 @@ sort_ids = declare(
 gather = declare("gather", MEMBERS, x=CELLS, **PLANNED, splits=always)
 gather_vjp = declare("gather_vjp", CELLS, grad=MEMBERS, **PLANNED, shape=SHAPE, splits=always)
 gather_into = declare_writer(gather)
+ravel = declare("ravel", result(MEMBERS, dtype=torch.int64), points=stacked(MEMBERS))
 
 scatter = declare("scatter", CELLS, x=CELLS, values=MEMBERS, **PLANNED, scale=CONSTANT, splits=sums)
 scatter_into = declare_writer(scatter)
