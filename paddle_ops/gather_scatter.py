@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
-import torch
 from torch import Tensor
 
 from paddle_ops import indexing
