@@ -185,8 +185,6 @@ bool sorting_pays(const Index& index, int64_t row, bool gathers) {
   // cell, the cells are few enough to stay in cache; with more than kShortSum they would be wide.
   constexpr int64_t kManyMembers = 64;
   const int64_t members = index.length() / index.size;
-  // Very long rows stream in any order, and with so few members a cell is seldom read twice.
-  if (row >= 16 * kLongRow && members < 4) return false;
   return row >= 2 * kLongRow && (members < kManyMembers || members > kShortSum);
 }
 

@@ -148,23 +148,27 @@ int64_t Groups::row() const {
   return elements;
 }
 
-bool Groups::may_sort() const {
+bool Groups::may_sort(bool gathers) const {
   // Calls with less than both of these are done before a sort has been set up.
   constexpr int64_t kFewMembers = 256, kFewElements = 1 << 17;
   const bool is_small = index.length() < kFewMembers && numel(members) < kFewElements;
+  // On the CPU, long rows stream in any order, and with so few members a cell is seldom read twice.
+  if (kCanLook && !gathers && row() >= 256 && index.length() / 4 < index.size) return false;
   return !sorted_ && !is_slab_ && !is_small && !is_empty() && !is_sparse() && index.is_line() &&
          index.ids.stride(index.dim) != 0;
 }
 
 void Groups::sort_if_it_pays(const Index* other, int64_t by_position) {
-  if (!may_sort() || (other && !(other->is_line() && other->length() == index.length()))) return;
+  const bool gathers = other && by_position < numel(members);
+  if (!may_sort(gathers) || (other && !(other->is_line() && other->length() == index.length())))
+    return;
   // Below this, finding the groups of ids that ascend saves less than it costs.
   constexpr int64_t kFewElements = 1 << 14;
   // In short groups of single elements, the mispredicted end of each costs more than is saved.
   constexpr int64_t kShortGroup = 16;
   const bool is_short = row() == 1 && index.length() / kShortGroup < index.size;
   const bool in_order = numel(members) >= kFewElements && !is_short && ascends(index);
-  if (!in_order && !wants_sort(other && by_position < numel(members))) return;
+  if (!in_order && !wants_sort(gathers)) return;
   // Placing a second array costs more than reading the other ids through the order.
   const bool others = !in_order && other && !by_position, order = !in_order && !others;
   const int64_t length = index.length();

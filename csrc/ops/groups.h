@@ -44,7 +44,9 @@ class Groups {
   void sort_if_it_pays(const Index* other = nullptr, int64_t by_position = 0);
   bool is_sorted() const { return sorted_.has_value(); }
   // Whether `sort_if_it_pays` would move members.
-  bool wants_sort(bool gathers) const { return may_sort() && sorting_pays(index, row(), gathers); }
+  bool wants_sort(bool gathers) const {
+    return may_sort(gathers) && sorting_pays(index, row(), gathers);
+  }
 
   // With members but no cells, the check of the ids has failed, if only on the device so far.
   bool is_empty() const { return numel(members) == 0 || index.size == 0; }
@@ -86,7 +88,7 @@ class Groups {
   Shape members, cells;
 
  private:
-  bool may_sort() const;
+  bool may_sort(bool gathers) const;
   // The elements side by side that each id stands for.
   int64_t row() const;
   GroupRange range() const { return {index, *sorted_, first_, size_at(cells, index.dim)}; }
