@@ -45,7 +45,8 @@ def any_placements(rank, mesh):
                 each[: 1 + (t.shape[0] % 2 == 0)] for each, t in zip(options, tensors, strict=True)
             ]
         combinations = list(itertools.product(*options))
-        for placements in draw.sample(combinations, min(3, len(combinations))):
+        tries = len(combinations) if case.name == "prod" else min(3, len(combinations))
+        for placements in draw.sample(combinations, tries):
             spread = [
                 distribute_tensor(t, mesh, [p]) for t, p in zip(tensors, placements, strict=True)
             ]

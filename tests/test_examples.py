@@ -38,6 +38,8 @@ def test_forces_without_python(tmp_path, monkeypatch):
 
     program, package, root = tmp_path / "forces", tmp_path / "model.pt2", torch.__path__[0]
     libraries = [f"-L{root}/lib", f"-Wl,-rpath,{root}/lib", "-ltorch_cpu", "-lc10"]
+    if sys.platform == "linux":  # so that the model's own library finds libtorch too
+        libraries.append("-Wl,--disable-new-dtags")
     build = ["c++", "-std=c++20", f"-I{root}/include", EXAMPLES / "forces.cpp", *libraries]
     subprocess.run([*build, "-o", program], check=True)
     model, clusters = (

@@ -4,6 +4,7 @@ All the axes become one, since the products along some of them may be out of ran
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,7 +25,7 @@ class Rows:
             order.sort(key=lambda d: -(strides[d] or math.inf))
         last = max([0, *(order.index(axis) for axis in axes)])
         outer, inner = ([d for d in part if d not in axes] for part in (order[:last], order[last:]))
-        parts = outer, [d for d in order if d in axes], inner
+        parts = self.parts = outer, [d for d in order if d in axes], inner
         self.order = [d for part in parts for d in part]
         self.members, self.cells = x.shape, reduced_shape(x.shape, axes, True)
         self.sizes = [math.prod([self.members[d] for d in part]) for part in parts]
@@ -32,10 +33,28 @@ class Rows:
         self.index = x.new_zeros((), dtype=torch.int64).expand(self.sizes[1])
 
     def of_members(self, x: Tensor) -> Tensor:
-        return x.permute(self.order).reshape(self.sizes)
+        return self.permuted(x).reshape(self.sizes)
 
     def of_cells(self, x: Tensor) -> Tensor:
-        return x.reshape(self.cells).permute(self.order).reshape(self.sizes[0], 1, self.sizes[2])
+        return self.permuted(x.reshape(self.cells)).reshape(self.sizes[0], 1, self.sizes[2])
+
+    def permuted(self, x: Any) -> Tensor:
+        """Ready to be merged. A DTensor allows that if only the first is sharded, and evenly."""
+        if not hasattr(x, "placements"):
+            return x.permute(self.order)
+        from torch.distributed.tensor import Replicate, Shard
+
+        def may_stay(dim: int, ranks: int) -> bool:
+            part = next(part for part in self.parts if dim in part)
+            return len(part) == 1 or (dim == part[0] and x.shape[dim] % ranks == 0)
+
+        ranks = x.device_mesh.size()
+        placements = [
+            Replicate() if isinstance(p, Shard) and not may_stay(p.dim, ranks) else p
+            for p in x.placements
+        ]
+        x = x.redistribute(placements=placements).permute(self.order)
+        return x.clone(memory_format=torch.contiguous_format)  # its strides need not be its shard's
 
     def restored(self, x: Tensor, shape: Shape) -> Tensor:
         back = [self.order.index(d) for d in range(len(shape))]
