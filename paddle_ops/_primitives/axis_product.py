@@ -44,14 +44,12 @@ class Rows:
             return x.permute(self.order)
         from torch.distributed.tensor import Replicate, Shard
 
-        def may_stay(dim: int, ranks: int) -> bool:
+        def may_stay(dim: int) -> bool:
             part = next(part for part in self.parts if dim in part)
-            return len(part) == 1 or (dim == part[0] and x.shape[dim] % ranks == 0)
+            return len(part) == 1 or (dim == part[0] and x.shape[dim] % x.device_mesh.size() == 0)
 
-        ranks = x.device_mesh.size()
         placements = [
-            Replicate() if isinstance(p, Shard) and not may_stay(p.dim, ranks) else p
-            for p in x.placements
+            Replicate() if isinstance(p, Shard) and not may_stay(p.dim) else p for p in x.placements
         ]
         x = x.redistribute(placements=placements).permute(self.order)
         return x.clone(memory_format=torch.contiguous_format)  # its strides need not be its shard's

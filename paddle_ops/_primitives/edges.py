@@ -7,7 +7,7 @@ from torch import Tensor
 
 from paddle_ops._primitives.operators import gather_vjp, message, winning_message
 from paddle_ops._primitives.plans import group_sizes, may_plan, plan_for_derivatives
-from paddle_ops._primitives.sizes import Shape, broadcast_shape, resized
+from paddle_ops._primitives.sizes import Shape, broadcast_shape, resized, same_shape
 
 # An array has a row for each source, each destination or each edge, whichever index it has there.
 SOURCE, DESTINATION, EDGE = "s", "d", "e"
@@ -94,9 +94,10 @@ class Edges(NamedTuple):
         if self.ids.get(EDGE) is not None and all(i is not None for i in self.ids.values()):
             return self.plans  # a plan goes with one more index at most
         data = (x,) if y is None else (x, y)
-        members = resized(shape, self.axis, index.numel())
-        streams = any(list(t.shape) == members for t in data)
-        gathers = not streams and sum(i is not None for i in self.ids.values()) > 1
+        gathers = sum(i is not None for i in self.ids.values()) > 1
+        if gathers:  # unless an operand as large as the messages is read in order
+            members = resized(shape, self.axis, index.numel())
+            gathers = not any(same_shape(t.shape, members) for t in data)
         plan = plan_for_derivatives(index, shape, self.axis, *data, gathers=gathers)
         return {**self.plans, end: plan}
 
