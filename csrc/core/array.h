@@ -29,6 +29,15 @@ struct Array {
     return result;
   }
 
+  // What lies at one position of the last dimension, which goes.
+  OUT_OF_LINE Array selected(int64_t position) const {
+    Array result = *this;
+    result.data += position * stride(-1);
+    result.sizes.pop_back();
+    result.strides.pop_back();
+    return result;
+  }
+
   // With size 1 wherever it is expanded.
   OUT_OF_LINE Array distinct() const {
     Array result = *this;

@@ -190,11 +190,7 @@ void copy_elements(Patch to, Patch from, int64_t rows, int64_t cols) {
 void RowStarts::find(const Patch& patch, int64_t first, int64_t rows) {
   const Patch rest = patch.from_row(first);
   const int64_t count = std::min(rows - first, kRows + kAhead);
-  if (rest.ids) {
-    for (int64_t r = 0; r < count; ++r) at[r] = rest.row(r);
-  } else {
-    for (int64_t r = 0; r < count; ++r) at[r] = rest.data + r * rest.row_stride;
-  }
+  for (int64_t r = 0; r < count; ++r) at[r] = rest.row(r);
   std::fill(at + count, at + std::min(count, kRows) + kAhead, rest.data);
 }
 

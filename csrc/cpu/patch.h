@@ -97,9 +97,20 @@ struct Stream {
 template <bool kAlongAxis, class F, class Id, class Cell, class... T>
 INLINE int64_t visit_line(const F& f, int64_t cols, Stream<const Id> ids, uint64_t size,
                           Cell* cells, int64_t step, Stream<T>... rest) {
+  // Hardware looks a fixed number of instructions ahead, which is too few cells to hide a miss.
+  constexpr int64_t kAhead = 64, kCacheBytes = 1 << 21;
+  const bool is_far = kAlongAxis && size > kCacheBytes / sizeof(Cell);
+  const int64_t last_to_fetch = is_far ? cols - kAhead - 4 : -1;
   int64_t start = 0;
   for (; start + 4 <= cols; start += 4) {
     (ids.prefetch(start), ..., rest.prefetch(start));
+    if (start <= last_to_fetch) {
+#pragma GCC unroll 4
+      for (int k = 0; k < 4; ++k) {  // as integers, since these ids are not checked yet
+        const uintptr_t offset = uintptr_t(ids.data[start + kAhead + k]) * sizeof(Cell);
+        __builtin_prefetch(reinterpret_cast<char*>(reinterpret_cast<uintptr_t>(cells) + offset));
+      }
+    }
 #pragma GCC unroll 4
     for (int k = 0; k < 4; ++k) {
       const int64_t c = start + k;

@@ -40,22 +40,15 @@ Tensor ravel(const Tensor& points_, const Ints& sizes) {
   const int64_t depth = sizes.size();
   require(depth && points.rank() && points.size(-1) == depth && std::ranges::min(sizes) >= 0,
           "each point needs a coordinate for each size");
-  Array first = make_index(points, 0, points.sizes, true).ids;
-  first.sizes.pop_back();
-  first.strides.pop_back();
-  const auto coordinate = [&](int64_t axis) {
-    Array ids = first;
-    ids.data += axis * points.stride(-1);
-    return ids;
-  };
-  const Buffer out = output(first.sizes, ScalarType::Long);
+  const Array coordinates = make_index(points, 0, points.sizes, true).ids;
+  const Buffer out = output(coordinates.selected(0).sizes, ScalarType::Long);
   if (numel(out.sizes) == 0) return out.tensor;
   const Constant<int64_t> origin(0);
   try {
     for_each_slab(out.sizes, Shape(out.rank(), 1), [&](const Slab& cut) {
       const Array part = cut(out);
       for (int64_t axis = 0; axis < depth; ++axis) {
-        const Array &before = axis ? part : origin, ids = cut(coordinate(axis));
+        const Array &before = axis ? part : origin, ids = cut(coordinates.selected(axis));
         ids.width == 4 ? map(NextCoordinate<int32_t>{sizes[axis]}, {part, before, ids})
                        : map(NextCoordinate<int64_t>{sizes[axis]}, {part, before, ids});
       }
@@ -63,7 +56,7 @@ Tensor ravel(const Tensor& points_, const Ints& sizes) {
     });
   } catch (const std::out_of_range&) {  // finds the coordinate, so that the error names it
     for (int64_t axis = 0; axis < depth; ++axis) {
-      Array ids = coordinate(axis);
+      Array ids = coordinates.selected(axis);
       while (ids.rank() < depth) ids.sizes.insert(0, 1), ids.strides.insert(0, 0);
       check(Index{ids, axis - ids.rank(), sizes[axis], sizes[axis]});
     }

@@ -168,7 +168,7 @@ void Groups::sort_if_it_pays(const Index* other, int64_t by_position) {
   constexpr int64_t kShortGroup = 16;
   const bool is_short = row() == 1 && index.length() / kShortGroup < index.size;
   const bool in_order = numel(members) >= kFewElements && !is_short && ascends(index);
-  if (!in_order && !wants_sort(gathers)) return;
+  if (!in_order && !sorting_pays(index, row(), gathers)) return;
   // Placing a second array costs more than reading the other ids through the order.
   const bool others = !in_order && other && !by_position, order = !in_order && !others;
   const int64_t length = index.length();

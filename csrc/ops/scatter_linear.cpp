@@ -148,7 +148,11 @@ struct Transpose {
 
   void to_last_members() const {
     const Buffer positions = positions_along(index), last = filled<int64_t>(groups.id_cells(), -1);
-    accumulate<Max<int64_t>>(Itself<int64_t>{}, {through(last, index), positions});
+    if constexpr (kCanLook) {
+      assign(last, index, positions);  // unlike a fold, it does not wait for the id before
+    } else {
+      accumulate<Max<int64_t>>(Itself<int64_t>{}, {through(last, index), positions});
+    }
     dispatch_width(grad.width, [&]<class T>() {
       map(IfEqual<T>{}, {grad_x, grad, last, Constant<int64_t>(-1)});
       if (mostly_loses()) return to_only(last);

@@ -101,14 +101,11 @@ struct RunningOtherJets {
 // Directions are stacked along a last dimension.
 std::vector<Array> unstack(const MaybeTensor& directions, const Buffer& like) {
   if (!directions) return {};
-  Array all = input_like(*directions, like);
+  const Array all = input_like(*directions, like);
   require(all.rank() > 0 && all.size(-1) > 0 && all.size(-1) < 16,
           "there are 1 to 15 directions, along a last dimension");
-  const int64_t count = all.size(-1), stride = all.stride(-1);
-  all.sizes.pop_back();
-  all.strides.pop_back();
-  std::vector<Array> each(count, all);
-  for (int64_t m = 0; m < count; ++m) each[m].data += m * stride;
+  std::vector<Array> each;
+  for (int64_t m = 0; m < all.size(-1); ++m) each.push_back(all.selected(m));
   return each;
 }
 
