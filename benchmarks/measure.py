@@ -137,7 +137,12 @@ def confirmed_peers(case: Case, which: str, inputs: list[Tensor], seeds: list[Te
     """
 
     def in_float64(function: Function) -> Run:
-        return make_run(which, function, [*map(exact, inputs)], [*map(exact, seeds)])
+        def unless_zero(*args: Any) -> Any:
+            """torch's derivative is wrong where a max or min is 0, which half precision meets."""
+            result = function(*args)
+            return result if which == "forward" else result * (result != 0)
+
+        return make_run(which, unless_zero, [*map(exact, inputs)], [*map(exact, seeds)])
 
     expected = in_float64(case.ours)()
     found = {name: outcome(in_float64(peer)) for name, peer in case.peers.items()}
