@@ -53,6 +53,19 @@ def test_only_the_last_of_many_values_gets_a_gradient(row, tensor):
         assert_equal(actual, tensor(expected).view(-1, *[1] * len(row)).expand_as(actual))
 
 
+def test_ids_that_are_read_ahead_into_many_cells(device):
+    size = 600_000
+    index = size - 1 - torch.arange(500, device=device) * 1999  # the last ones are negative
+    x, values = torch.zeros(size, device=device), torch.arange(500.0, device=device)
+    result = paddle_ops.put_along_axis(x, index, values, 0, "add")
+    assert torch.equal(result, x.index_put((index,), values, accumulate=True))
+    assert torch.equal(paddle_ops.take_along_axis(result, index, 0), result[index])
+    if x.is_cpu:
+        index = index.index_fill(0, torch.tensor(200), 2**62)
+        with pytest.raises(IndexError, match=str(2**62)):
+            paddle_ops.put_along_axis(x, index, values, 0, "add")
+
+
 def test_overwritten_value(tensor):
     assert_equal(put(tensor([4, 9]), 0, "assign"), [9])
     assert_equal(gradient(lambda v: put(v, 0, "assign"), tensor([4, 9])), [0, 1])

@@ -70,3 +70,15 @@ def test_sorted_groups(width, prepared, check):
         check("send_u_recv", x, src, dst, reduce_op="max", **options)
         check("send_ue_recv", x, weights, src, dst, message_op="mul", **options)
         check("segment_softmax", m.data([edges, width], torch.float64), dst, **options)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("width", [32, 129, 1025])  # the last leaves a block of one column
+def test_a_weight_for_each_row(width, dtype, check):
+    m = Dense()
+    for edges in (9, 300):
+        src, dst = m.skewed(edges, 7), m.skewed(edges, 7)
+        x, weights = m.data([7, width], dtype), m.data([edges, 1], dtype)
+        check("send_ue_recv", x, weights, src, dst, message_op="mul", reduce_op="min")
+        check("send_uv", x, weights[:7], src, dst, message_op="sub")
+        check("maximum", weights, m.data([edges, width], dtype))

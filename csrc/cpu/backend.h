@@ -43,15 +43,6 @@ template <class C, class Term, class Result = ResultOf<Term>>
 using StoredTerm =
     std::conditional_t<sizeof(Result) < sizeof(typename C::Acc), Result, typename C::Acc>;
 
-// The commonest messages get loops of their own over short rows, where staging would cost as much.
-template <class Term>
-concept CommonMessage = requires { Term::kHasWeights; } && std::is_floating_point_v<ResultOf<Term>>;
-
-template <class F>
-constexpr bool stores_common_message = false;
-template <class T, CommonMessage Term>
-constexpr bool stores_common_message<Store<T, Term>> = true;
-
 }  // namespace cpu
 
 template <class F>

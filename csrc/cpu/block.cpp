@@ -55,7 +55,6 @@ bool Grid::needs_staging(int first) const {
 }
 
 int64_t Grid::cached_columns(int k) const {
-  constexpr int64_t kCacheBytes = 1 << 19;
   const int64_t fits = kCacheBytes / slot[k].width / slot[slot[k].by].index->size;
   return std::max<int64_t>(fits / 32 * 32, 32);
 }
@@ -233,18 +232,21 @@ void Block::stage(Patch* patches, int first, int written, Need need) {
   for (int k = first; k < grid_.operands; ++k) {
     const int64_t width = grid_.slot[k].formula_width();
     const Patch source = patch(k);
-    const bool suits = need == Need::kStridedRows      ? source.is_plain() && source.col_stride
-                       : need == Need::kContiguousRows ? grid_.has_contiguous_rows(k)
-                                                       : source.is_dense(rows, cols, width);
+    const bool suits = need == Need::kStridedRows ? source.is_plain() && source.col_stride
+                       : need == Need::kDense     ? source.is_dense(rows, cols, width)
+                                                  : grid_.has_contiguous_rows(k);
     if (suits && grid_.slot[k].stored == Stored::kAsIs) {
       patches[k] = source;
+      if (need == Need::kDense) patches[k].col_stride = width;  // a single column may have had 0
       continue;
     }
     // What repeats is staged once: one row of equal rows, and the start of a constant row.
-    const bool may_repeat = need == Need::kContiguousRows;
+    const bool may_repeat = need == Need::kContiguousRows || need == Need::kWeightedRows;
     const bool one_row = may_repeat && source.is_plain() && source.row_stride == 0;
-    const bool is_repeated = may_repeat && grid_.has_constant_rows(k) && cols > kRepeats;
-    const Held wanted{source.data, one_row ? 1 : rows, is_repeated ? kRepeats : cols};
+    const bool is_weight = need == Need::kWeightedRows && k == 2 && patches[1].col_stride;
+    const int64_t repeats = is_weight ? 1 : kRepeats;
+    const bool is_repeated = may_repeat && grid_.has_constant_rows(k) && cols > repeats;
+    const Held wanted{source.data, one_row ? 1 : rows, is_repeated ? repeats : cols};
     const Patch buffer{buffers_.slot[k], wanted.cols * width, width};
     patches[k] = {buffer.data, one_row ? 0 : buffer.row_stride, is_repeated ? 0 : width};
     if (k < written || (source.is_plain() && held_[k] == wanted)) continue;
@@ -263,7 +265,7 @@ void Block::unstage(const Patch* patches, int first, int written) const {
 Patch Block::terms(const Loop& loop, int64_t width) {
   Patch patches[Nest::kMaxSlots] = {{buffers_.slot[0], cols * width, width}};
   const bool flat = cols < kShortRow;
-  stage(patches, 1, 0, flat ? Need::kDense : Need::kContiguousRows);
+  stage(patches, 1, 0, need_of(loop, flat));
   loop(patches, flat ? 1 : rows, flat ? rows * cols : cols);
   return patches[0];
 }

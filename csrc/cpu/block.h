@@ -7,6 +7,7 @@
 
 namespace paddle_ops::cpu {
 
+constexpr int64_t kCacheBytes = 1 << 19;   // what any L2 cache holds
 constexpr int64_t kBufferElements = 4096;  // the most that a block may stage
 constexpr int64_t kStagedBlock = 1024;     // keeps a few staged operands in the L1 cache
 constexpr int64_t kDirectBlock = 1 << 14;  // where nothing is staged, only bounds a task
@@ -81,7 +82,13 @@ class Block {
   // Has the operands that need no staging fetched from memory while the others are gathered.
   void prefetch_dense() const;
 
-  enum class Need { kStridedRows, kContiguousRows, kDense };
+  // kWeightedRows is kContiguousRows for a loop that takes weights.
+  enum class Need { kStridedRows, kContiguousRows, kWeightedRows, kDense };
+  // For a loop that runs over the rows, or over all of them as one if `flat`.
+  Need need_of(const Loop& loop, bool flat) const {
+    if (flat) return Need::kDense;
+    return loop.takes_weights && cols >= kShortRow ? Need::kWeightedRows : Need::kContiguousRows;
+  }
   // Fills patches[first...] with the operands or their stand-ins. The first `written` are outputs.
   void stage(Patch* patches, int first, int written, Need need);
   // Writes stand-ins of outputs back.

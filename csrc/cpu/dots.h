@@ -8,18 +8,18 @@
 namespace paddle_ops::cpu {
 
 // `patches` are the result and two operands, whose rows hold `runs` runs of `length` each.
-using Dots = void (*)(const Patch* patches, int64_t rows, int64_t runs, int64_t length);
+using Dots = void (*)(const Patch* patches, int64_t rows, int64_t runs, int64_t length,
+                      bool prefetches);
 
 template <class T>
-void dots(const Patch* patches, int64_t rows, int64_t runs, int64_t length) {
+void dots(const Patch* patches, int64_t rows, int64_t runs, int64_t length, bool prefetches) {
   constexpr int kLanes = 32 / sizeof(T);  // at every SIMD level, for the same bits
   using Lanes [[gnu::vector_size(32)]] = T;
   using HalfLanes [[gnu::vector_size(16)]] = T;
   const Patch out = patches[0], x = patches[1], y = patches[2];
   const int64_t bytes = runs * length * sizeof(T), whole = length / kLanes * kLanes;
   for (int64_t r = 0; r < rows; ++r) {
-    x.prefetch_after(r, rows, bytes);
-    y.prefetch_after(r, rows, bytes);
+    if (prefetches) x.prefetch_after(r, rows, bytes), y.prefetch_after(r, rows, bytes);
     const T *a = as<T>(x.row(r)), *b = as<T>(y.row(r));
     T* const sums = as<T>(out.row(r));
     for (int64_t run = 0; run < runs; ++run, a += length, b += length) {

@@ -198,6 +198,11 @@ class Members {
       if (is_stretch_ && layout_.source[k] == kPosition)
         own = {own.row(0), own.jump, own.col_stride};
       const int64_t width = nest.slot[k].formula_width();
+      if (loop.takes_weights && !flat && k == 2 && !own.col_stride) {
+        patches[k] = widened(k, starts[k], c, cols);
+        patches[k].col_stride = 0;
+        continue;
+      }
       const bool suits = layout_.has_rows(k) && (!flat || own.is_dense(count, cols, width));
       patches[k] = suits ? Patch{own.data, own.row_stride, width, own.jump, own.ids}
                          : buffer(k, cols, width);

@@ -17,6 +17,7 @@ struct Loop {
   void (*run)(const void* formula, const Patch* patches, int64_t rows, int64_t cols);
   const void* formula;
   int written;
+  bool takes_weights;  // if so, a constant row of the last operand is one value, given long rows
   bool takes_short_rows = false;
 
   void operator()(const Patch* patches, int64_t rows, int64_t cols) const {
@@ -28,6 +29,18 @@ template <class T>
 std::remove_reference_t<T>* as(char* address) {
   return reinterpret_cast<std::remove_reference_t<T>*>(address);
 }
+
+// The commonest messages get loops of their own over short rows, where staging would cost as much.
+template <class Term>
+concept CommonMessage = requires { Term::kHasWeights; } && std::is_floating_point_v<ResultOf<Term>>;
+
+template <class F>
+constexpr bool stores_common_message = false;
+template <class T, CommonMessage Term>
+constexpr bool stores_common_message<Store<T, Term>> = true;
+
+template <class F>
+constexpr bool has_weights = requires { F::kHasWeights; } || stores_common_message<F>;
 
 template <class F, class = ParametersOf<F>,
           class = std::make_index_sequence<ParametersOf<F>::kCount - 1>>
@@ -63,7 +76,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
                                         int64_t cols) {
     const F f = *static_cast<const F*>(formula);
     const Patch first = patches[0], rest[] = {patches[I + 1]...};
-    if constexpr (requires { F::kHasWeights; }) {
+    if constexpr (has_weights<F>) {
       if (rest[0].col_stride && !rest[1].col_stride) return by_weights(f, patches, rows, cols);
     }
     const int64_t step = (... && rest[I].col_stride) ? cols : kRepeats;
@@ -79,9 +92,12 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
 
   // The same where the second of two inputs has one value for each row, which stays in a register.
   static void by_weights(const F f, const Patch* patches, int64_t rows, int64_t cols) {
+    const Patch results = patches[0], inputs = patches[1], weights = patches[2];
     for (int64_t r = 0; r < rows; ++r) {
-      First* const out = as<First>(patches[0].row(r));
-      const Element *x = as<Element>(patches[1].row(r)), weight = *as<Element>(patches[2].row(r));
+      results.prefetch_after(r, rows, cols * sizeof(First));
+      inputs.prefetch_after(r, rows, cols * sizeof(Element));
+      First* const out = as<First>(results.row(r));
+      const Element *x = as<Element>(inputs.row(r)), weight = *as<Element>(weights.row(r));
       INDEPENDENT
       for (int64_t c = 0; c < cols; ++c) f(out[c], x[c], weight);
     }
@@ -143,7 +159,7 @@ struct Loops<F, Parameters<First&, Rest...>, std::index_sequence<I...>> {
 
 template <class F>
 Loop loop_of(const F& formula, decltype(Loop::run) run = Loops<F>::by_rows) {
-  return {run, &formula, ParametersOf<F>::kWritten};
+  return {run, &formula, ParametersOf<F>::kWritten, has_weights<F>};
 }
 
 // A combiner with its type erased.

@@ -42,7 +42,7 @@ bool joins_cheaply(const Grid& grid) {
 
 // Whether short rows are best read where ids find them. The shortest are quicker to stage.
 bool gathers_directly(const Grid& grid) {
-  bool suits = grid.slots > grid.operands && grid.dims[0].size > 8;
+  bool suits = grid.slots > grid.operands && grid.dims[0].size >= 8;
   for (int k = 0; k < grid.operands; ++k) suits &= grid.has_contiguous_rows(k);
   return suits;
 }
@@ -62,7 +62,8 @@ bool choose_blocks(Grid& grid, const Loop* loop) {
     grid.cut(kDirectBlock, kShortRow);
     return false;
   }
-  if (loop && !is_short && joins_cheaply(grid)) {
+  const bool has_weights = loop && loop->takes_weights && grid.has_constant_rows(2);
+  if (loop && !is_short && !has_weights && joins_cheaply(grid)) {
     grid.cut(kBufferElements, kBufferElements);
     return true;
   }
@@ -97,8 +98,7 @@ void run_map(const Loop* loop, Operands operands) {
         continue;
       }
       if (flat && grid.slots > grid.operands) block.prefetch_dense();
-      block.stage(patches, 0, loop->written,
-                  flat ? Block::Need::kDense : Block::Need::kContiguousRows);
+      block.stage(patches, 0, loop->written, block.need_of(*loop, flat));
       (*loop)(patches, flat ? 1 : block.rows, flat ? block.rows * block.cols : block.cols);
       block.unstage(patches, 0, loop->written);
     }

@@ -208,6 +208,11 @@ void run_dots(Dots dots, Grid& grid) {
     grid.order.pop_back();
   }
   grid.cut(grid.needs_staging(1) ? kBufferElements : 4 * kDirectBlock, kBufferElements);
+  // Few rows stay in cache only if no operand streams through it.
+  const auto has_few_rows = [&](const Nest::Slot& slot) {
+    return slot.jump && grid.slot[slot.by].index->size <= kCacheBytes / std::abs(slot.jump);
+  };
+  const bool stay_in_cache = has_few_rows(grid.slot[1]) && has_few_rows(grid.slot[2]);
   parallel(grid.blocks(), grid.numel, [&](int64_t begin, int64_t end) {
     Block block(grid);
     Patch patches[Nest::kMaxSlots];
@@ -215,7 +220,7 @@ void run_dots(Dots dots, Grid& grid) {
       block.seek(b);
       patches[0] = block.patch(0);
       block.stage(patches, 1, 0, Block::Need::kContiguousRows);
-      dots(patches, block.rows, block.cols / length, length);
+      dots(patches, block.rows, block.cols / length, length, !stay_in_cache);
     }
   });
 }
