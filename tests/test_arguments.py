@@ -263,3 +263,9 @@ def test_bad_index_anywhere(reduce, count, bad):
         with pytest.raises(IndexError, match=f"index {bad} is out of range for axis 0 of size 4"):
             call()
     assert not x.any()
+
+
+def test_bad_id_that_is_read_ahead():
+    index = torch.arange(500).index_fill(0, torch.tensor(200), 2**62)
+    with pytest.raises(IndexError, match=f"index {2**62} is out of range"):
+        P.put_along_axis(torch.zeros(600_000), index, torch.ones(500), 0, "add")

@@ -60,10 +60,6 @@ def test_ids_that_are_read_ahead_into_many_cells(device):
     result = paddle_ops.put_along_axis(x, index, values, 0, "add")
     assert torch.equal(result, x.index_put((index,), values, accumulate=True))
     assert torch.equal(paddle_ops.take_along_axis(result, index, 0), result[index])
-    if x.is_cpu:
-        index = index.index_fill(0, torch.tensor(200), 2**62)
-        with pytest.raises(IndexError, match=str(2**62)):
-            paddle_ops.put_along_axis(x, index, values, 0, "add")
 
 
 def test_overwritten_value(tensor):
